@@ -1,0 +1,1 @@
+"""Scoring, imputing and explaining with a fitted model."""

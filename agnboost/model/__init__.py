@@ -1,0 +1,1 @@
+"""A fitted model: its network, its trees, its file and its results."""

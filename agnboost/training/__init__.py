@@ -1,0 +1,1 @@
+"""Making and adapting models. Needs the `train` extra."""

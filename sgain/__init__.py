@@ -1,0 +1,1 @@
+"""An adversarial imputer for tables of numbers."""
