@@ -1,0 +1,18 @@
+"""Tables in and out of files, whole or in chunks. Nothing here knows about bands."""
+
+from agnboost.tables.chunks import CHUNK_ROWS, MAX_COLUMNS, Chunks
+from agnboost.tables.read import iter_chunks, read_table, read_tables, table_names
+from agnboost.tables.write import check_table_output, table_writer, write_table
+
+__all__ = [
+    "CHUNK_ROWS",
+    "MAX_COLUMNS",
+    "Chunks",
+    "check_table_output",
+    "iter_chunks",
+    "read_table",
+    "read_tables",
+    "table_names",
+    "table_writer",
+    "write_table",
+]
