@@ -103,7 +103,9 @@ def _read_curve(path: Path, unit: str | None) -> Filter:
         raise MockError(f"{path} must hold finite numbers, positive wavelengths and some transmission")
 
     header = [line.lstrip("# ").lower() for line in lines[:first]]
-    wave = wave * _microns_per_unit(path, unit, header, wave)
+    scale = _microns_per_unit(path, unit, header, wave)
+    fine = np.union1d(wave, np.linspace(wave[0], wave[-1], 500))  # a box may be given by its corners alone
+    wave, response = fine * scale, np.interp(fine, wave, response)
     result = Filter(path.stem, wave, response.clip(0) / (wave if "energy" in header else 1))
     low, high = PIVOT_RANGE_UM
     if not low <= result.pivot_um <= high:

@@ -86,7 +86,8 @@ def test_a_curve_file_is_read_in_its_unit(tmp_path, header, scale, suffix):
 
 def test_an_energy_response_becomes_a_photon_one(tmp_path):
     curve = load_filter(curve_file(tmp_path, "# mine\n# energy\n", 1e4))
-    assert curve.transmission[1] / curve.transmission[2] == pytest.approx(4.99 / 4.01)
+    blue, red = np.interp([4.1, 4.9], curve.wavelength_um, curve.transmission)
+    assert blue / red == pytest.approx(4.9 / 4.1)
 
 
 @pytest.mark.parametrize(
