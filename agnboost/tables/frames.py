@@ -1,8 +1,11 @@
-"""Between astropy's tables and pandas DataFrames."""
+"""Between astropy's tables and pandas DataFrames. A column's type never depends on whether it has blanks."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from astropy.table import Table
+from astropy.table import Column, MaskedColumn, Table
 
 from agnboost.tables.arrow import to_column
 from agnboost.tables.chunks import check_columns
@@ -15,13 +18,32 @@ def from_frame(frame: pd.DataFrame) -> Table:
     series = dict(zip(names, (column for _, column in frame.items()), strict=True))
     if str(frame.index.name).lower() == "id" and "id" not in map(str.lower, names):
         series = {frame.index.name: frame.index.to_series(), **series}
-    return Table([to_column(name, _array(column)) for name, column in series.items()], copy=False)
+    return Table([_column(name, column) for name, column in series.items()], copy=False)
 
 
-def _array(series: pd.Series) -> pa.Array:
-    if not getattr(series.dtype, "isnative", True):
-        series = series.astype(series.dtype.newbyteorder("="))
+def _column(name: str, series: pd.Series) -> Column:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+        return Column(series.to_numpy(), name=name, copy=False)
     try:
-        return pa.array(series, from_pandas=series.dtype.kind != "f" or pd.api.types.is_extension_array_dtype(series))
+        array = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types, or integers past 64 bits
-        return pa.array(series.astype("string"))
+        array = pa.array(series.astype("string"))
+    column = to_column(name, array)
+    return MaskedColumn(column, copy=False) if column.dtype.kind in "iub" else column
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    """Text, and masked integers and booleans, take pandas' nullable types."""
+    return pd.DataFrame({name: _values(column) for name, column in table.columns.items()})
+
+
+def _values(column: Column) -> Any:
+    values = np.asarray(column).astype(column.dtype.newbyteorder("="), copy=False)
+    mask = np.ma.getmaskarray(column)
+    if values.dtype.kind == "f":
+        return np.where(mask, np.nan, values)
+    if values.dtype.kind != "U" and not isinstance(column, MaskedColumn):
+        return values
+    array = pd.array(values)
+    array[mask] = pd.NA
+    return array

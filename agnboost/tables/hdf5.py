@@ -1,4 +1,4 @@
-"""Reading HDF5: a dataset of records, as astropy writes, or a group with a dataset for each column, as LSST's tools do."""
+"""Reading HDF5: a dataset of records, as astropy writes, or a group with a dataset for each column."""
 
 from collections.abc import Iterator
 from pathlib import Path

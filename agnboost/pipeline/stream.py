@@ -1,0 +1,68 @@
+"""The loop that takes a catalogue through any function in chunks, with memory that does not grow with its length."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+from astropy.table import Table
+from tqdm import tqdm
+
+from agnboost.files import PathLike
+from agnboost.pipeline.scheduler import cluster_map
+from agnboost.tables import CHUNK_ROWS, Chunks, check_table_output, iter_chunks, table_writer
+
+T = TypeVar("T")
+
+# `prepare` looks at the first chunk, in this process, and returns the work. The work takes a chunk and the number of
+# rows before it, and may run in another process.
+Work = Callable[[Table, int], T]
+Prepare = Callable[[Table], Work[T]]
+
+
+def stream_file(
+    prepare: Prepare[Table],
+    source: Any,
+    output: PathLike,
+    *,
+    hdu: int | str | None = None,
+    chunk_rows: int = CHUNK_ROWS,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> int:
+    """Write the work's table for each chunk of `source`, in order and atomically. Returns the number of rows read."""
+    check_table_output(output, [source])
+    chunks = iter_chunks(source, hdu, rows=chunk_rows)
+    with table_writer(output) as append, map_chunks(prepare, chunks, scheduler=scheduler, progress=progress) as tables:
+        for table in tables:
+            append(table)
+    return chunks.rows
+
+
+@contextmanager
+def map_chunks(
+    prepare: Prepare[T], chunks: Chunks, *, scheduler: Any = None, progress: bool = True
+) -> Iterator[Iterator[T]]:
+    """The work's result for each chunk, in order. `scheduler` is as for `cluster_map`."""
+    first = next(chunks.tables)
+    work = prepare(first)
+
+    def numbered() -> Iterator[tuple[Table, int]]:
+        start = 0
+        for table in chain([first], chunks.tables):
+            yield table, start
+            start += len(table)
+
+    def results() -> Iterator[T]:
+        for rows, result in mapper(partial(_counted, work), numbered()):
+            yield result
+            bar.update(rows)
+
+    quiet = not progress or len(first) == chunks.rows
+    with cluster_map(scheduler) as mapper, tqdm(total=chunks.rows, unit=" rows", unit_scale=True, disable=quiet) as bar:
+        yield results()
+
+
+def _counted(work: Work[T], item: tuple[Table, int]) -> tuple[int, T]:
+    return len(item[0]), work(*item)
