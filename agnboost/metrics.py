@@ -15,6 +15,7 @@ from agnboost.photometry import Array
 
 OUTLIER = 0.15
 NO_ANSWER = 9.0  # the error that stands for a missing estimate
+BOOTSTRAP_ROWS = 10_000
 
 
 class Measurement(NamedTuple):
@@ -71,11 +72,8 @@ def pit(distribution: Distribution, true: ArrayLike, *, seed: int = 0) -> Array:
     A true value on the point mass at zero gets a random place within that mass, without which it could not be uniform.
     """
     values = distribution.cdf_at(true)
-    return np.where(np.asarray(true) == 0, _within_mass(distribution, values, seed), values)
-
-
-def _within_mass(distribution: Distribution, values: Array, seed: int) -> Array:
-    return values if distribution.zero is None else values * np.random.default_rng(seed).random(len(values))
+    on_mass = (np.asarray(true) == 0) & (distribution.zero is not None)
+    return np.where(on_mass, values * np.random.default_rng(seed).random(len(values)), values)
 
 
 def pit_distance(values: ArrayLike) -> float:
@@ -90,7 +88,8 @@ def pit_distance(values: ArrayLike) -> float:
 def crps(distribution: Distribution, true: ArrayLike) -> Array:
     """Each row's continuous ranked probability score, the integral of (cdf(x) - [x >= true])^2, in physical units.
 
-    The integral is cut at the true value and at quantiles, so each piece is smooth however many modes there are.
+    The integral is cut at the true value and at quantiles, so its pieces follow the modes. A row with narrow modes far
+    apart can be off by 1%; a mean over rows is good to about 0.01%.
     """
     true = np.broadcast_to(np.asarray(true, dtype=float), len(distribution))
     tail = np.array([1e-5, 1e-3, 0.01, 0.04])
@@ -103,12 +102,16 @@ def crps(distribution: Distribution, true: ArrayLike) -> Array:
 
 
 def bootstrap(score: Callable[..., float], *columns: ArrayLike, draws: int = 200, seed: int = 0) -> Measurement:
-    """`score(*columns)`, and its standard deviation over resamplings of the rows."""
+    """`score(*columns)`, and its standard deviation over resamplings of the rows.
+
+    A larger table is resampled `BOOTSTRAP_ROWS` at a time, and the error is scaled by the square root of the ratio.
+    """
     arrays = [np.asarray(column) for column in columns]
     count, generator = len(arrays[0]), np.random.default_rng(seed)
     if count < 2 or draws < 2:
         return Measurement(float(score(*arrays)), np.nan)
-    picks = (generator.integers(count, size=count) for _ in range(draws))
+    size = min(count, BOOTSTRAP_ROWS)
+    picks = (generator.integers(count, size=size) for _ in range(draws))
     scores = np.array([score(*(array[rows] for array in arrays)) for rows in picks], dtype=float)
-    scores = scores[np.isfinite(scores)]
+    scores = scores[np.isfinite(scores)] * np.sqrt(size / count)
     return Measurement(float(score(*arrays)), float(scores.std(ddof=1)) if len(scores) > 1 else np.nan)

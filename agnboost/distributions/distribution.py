@@ -16,7 +16,7 @@ from agnboost.distributions.transforms import Axis, find_axis
 from agnboost.errors import AGNBoostError
 from agnboost.photometry import Array
 
-CELLS = 1 << 16  # numbers in a working array, so that it stays in cache
+CELLS = 1 << 18  # numbers in a working array, so that it stays in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,11 +167,11 @@ class Distribution:
         with np.errstate(all="ignore"):
             valid = (zero >= 0) & (zero <= 1) & (sum(array[0].sum(axis=0) for array in arrays) > 0)
             for group, array in zip(self.components, arrays, strict=True):
-                positive = [False] + [name != "loc" for name in FAMILIES[group.family].parameters]
-                valid &= np.isfinite(array).all(axis=(0, 1)) & (array[positive] > 0).all(axis=(0, 1))
-                valid &= (array[0] >= 0).all(axis=0)
-            for array in arrays:
-                array[..., ~valid] = 1
+                floor = [-np.inf if name == "loc" else 0 for name in FAMILIES[group.family].parameters]
+                above = array > np.reshape([-np.finfo(float).tiny, *floor], (-1, 1, 1))
+                valid &= (above & (array < np.inf)).all(axis=(0, 1))
+            if not valid.all():
+                arrays = [np.where(valid, array, 1) for array in arrays]
             total = sum(array[0].sum(axis=0) for array in arrays)
             shapes = [FAMILIES[group.family].shape for group in self.components]
             parts = [

@@ -97,7 +97,11 @@ class Logistic(LocationScale):
     std = LOGISTIC_STD
 
     def cdf(self, t: Array, p: Array) -> Array:
-        return 1 / (1 + np.exp((p[0] - t) / p[1]))
+        work = p[0] - t
+        work /= p[1]
+        np.exp(work, out=work)
+        work += 1
+        return np.divide(1, work, out=work)
 
     def logpdf(self, t: Array, p: Array) -> Array:
         x = np.abs(_standard(t, p))
@@ -108,11 +112,18 @@ class Logistic(LocationScale):
 
     def rough(self, t: Array, p: Array) -> tuple[Array, Array]:
         cdf = self.cdf(t, p)
-        return cdf, cdf * (1 - cdf) / p[1]
+        pdf = 1 - cdf
+        pdf *= cdf
+        pdf /= p[1]
+        return cdf, pdf
 
     def terms(self, t: Array, p: Array) -> tuple[Array, Array, Array]:
         cdf, pdf = self.rough(t, p)
-        return cdf, pdf, pdf * (1 - 2 * cdf) / p[1]
+        slope = -2 * cdf
+        slope += 1
+        slope *= pdf
+        slope /= p[1]
+        return cdf, pdf, slope
 
     def standard_quantile(self, q: Array, p: Array) -> Array:
         return np.log(q / (1 - q))

@@ -11,7 +11,7 @@ from agnboost.photometry import Array
 
 # Searches end at a step this small, in units of the narrowest component. A Newton step then leaves about the square of
 # it as an error, and a Halley step the cube.
-ROUGH_STEP, EXACT_STEP = 3e-2, 3e-3
+ROUGH_STEP, EXACT_STEP = 6e-2, 1e-2
 ROUGH_ROUNDS, EXACT_ROUNDS = 12, 200
 
 
@@ -38,7 +38,7 @@ class Part(NamedTuple):
 
     def total(self, values: Array) -> Array:
         """The weighted sum over the components of (..., K, N) values."""
-        return (self.weight * values).sum(axis=-2)
+        return np.einsum("kn,...kn->...n", self.data[0], values)
 
 
 def cdf(parts: Sequence[Part], t: Array) -> Array:

@@ -18,7 +18,7 @@ NODES = (11, 21, 41, 81, 161)  # for each component; a row takes the fewest that
 REACH, STRETCH = 10.0, 1.7  # nodes lie at REACH sinh(STRETCH x) / sinh(STRETCH) logistic scales, for -1 <= x <= 1
 RIPPLE = 1e-3  # the share of the gain that may be an artefact of the nodes' spacing
 ROUNDS, TOLERANCE = 30, 1e-2
-CELLS = 1 << 16
+CELLS = 1 << 17
 
 
 def least_risk(parts: Sequence[Part], zero: Array, axis: Axis, width: float) -> Array:
