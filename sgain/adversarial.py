@@ -15,6 +15,8 @@ from sgain.examples import Examples
 WEIGHT_DECAY = 0.1
 # The weights that are scored and kept are a running mean over about this many steps.
 AVERAGED_STEPS = 50
+# The share of bounds taken to be mistakes, such as a bright source that failed to match.
+WRONG_BOUNDS = 0.03
 
 
 class Players(NamedTuple):
@@ -69,10 +71,9 @@ def misfit(shift: Tensor, log_spread: Tensor, target: Tensor, measured: Tensor, 
     learn from a cell that is only known to lie below a bound.
     """
     z = (target - shift) * torch.exp(-log_spread) * LOGISTIC_SIGMA
-    below = softplus(-z)
-    return (measured * (z + 2 * below + log_spread) + bounded * below).sum((1, 2)) / (measured + bounded).sum(
-        (1, 2)
-    ).clamp(min=1e-6)
+    of_value = z + 2 * softplus(-z) + log_spread
+    of_bound = -torch.log(WRONG_BOUNDS + (1 - WRONG_BOUNDS) * torch.sigmoid(z))
+    return (measured * of_value + bounded * of_bound).sum((1, 2)) / (measured + bounded).sum((1, 2)).clamp(min=1e-6)
 
 
 def contest(discriminator: list[Tensor], completed: Tensor, generated: Tensor) -> Tensor:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sgain.adversarial import Deck, Game, Players
-from sgain.cells import MIN_OBSERVED, MIN_ROWS, Array, Cells, Imputed
+from sgain.cells import LOGISTIC_SIGMA, MIN_OBSERVED, MIN_ROWS, Array, Cells, Imputed
 from sgain.ensemble import Ensemble
 from sgain.examples import draw_hidden, draw_rows, make_examples
 from sgain.linear import Normal
@@ -202,7 +203,11 @@ def _widening(ensemble: Ensemble, held_out: Array, cells: Cells, fold: Array, rn
         mine = fold[rows] == index
         trials = ensemble.take(np.flatnonzero(held_out == index)[:8])
         found = trials.impute(shown.value[mine], errors=shown.error[mine])
-        pulls[mine] = np.abs(whole.value[mine] - found.value) / np.where(hidden[mine], found.error, np.nan)
+        error = np.where(hidden[mine], found.error, np.nan)
+        # Values alone would be the ones that scattered above their bounds, so a bounded cell gets a draw below its own.
+        chance = rng.uniform(1e-9, 1, error.shape) * expit((whole.upper[mine] - found.value) / error * LOGISTIC_SIGMA)
+        pull = np.where(whole.seen[mine], (whole.value[mine] - found.value) / error, logit(chance) / LOGISTIC_SIGMA)
+        pulls[mine] = np.where(whole.known[mine], np.abs(pull), np.nan)
     scored = np.isfinite(pulls)
     overall = np.quantile(pulls[scored], 0.6827)
     own = np.nanquantile(np.vstack([pulls, np.full(hidden.shape[1], overall)]), 0.6827, axis=0)

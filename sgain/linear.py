@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sgain.cells import Array, Cells
+from sgain.cells import Array, Cells, Imputed
 
 ROWS_PER_COLUMN = 3000
 # Prior standard deviation of a regression coefficient between standardised columns.
@@ -36,13 +36,14 @@ class Normal(NamedTuple):
         Expectation-maximisation would need thousands of steps for a column that 1% of the rows have.
         """
         order = np.argsort(-cells.seen.sum(axis=0), kind="stable")
-        value, error = cells.value[:, order], cells.error[:, order]
+        value, error, upper = (part[:, order] for part in cells)
         mean, covariance = np.nanmean(value, axis=0), np.diag(np.nanvar(value, axis=0) + 1e-12)
         for j in range(1, len(order)):
-            rows = rng.permutation(np.flatnonzero(~np.isnan(value[:, j])))[:ROWS_PER_COLUMN]
+            rows = rng.permutation(np.flatnonzero(cells.known[:, order[j]]))[:ROWS_PER_COLUMN]
             earlier = cls(mean[:j], covariance[:j, :j])
             guess = earlier.given(value[rows, :j], error[rows, :j])
-            mean[j], slopes, variance = _regress(earlier, guess, value[rows, j], error[rows, j])
+            column = Cells(value[rows, j], error[rows, j], upper[rows, j])
+            mean[j], slopes, variance = _regress(earlier, guess, column, mean[j], covariance[j, j])
             covariance[j, :j] = covariance[:j, j] = earlier.covariance @ slopes
             covariance[j, j] = slopes @ earlier.covariance @ slopes + variance
         back = np.argsort(order)
@@ -76,23 +77,28 @@ def regression(covariance: Array, seen: Array, noise: Array) -> Array:
     return np.linalg.solve(left, right)
 
 
-def _regress(earlier: Normal, guess: Guess, y: Array, y_error: Array) -> tuple[float, Array, float]:
-    """Robust ridge regression on uncertain predictors: the intercept at their mean, the slopes, the variance left."""
-    design = np.column_stack([np.ones(len(y)), guess.mean - earlier.mean])
-    total = variance = float(y.var()) + 1e-12
+def _regress(earlier: Normal, guess: Guess, column: Cells, mean: float, total: float) -> tuple[float, Array, float]:
+    """Robust ridge regression on uncertain predictors: the intercept at their mean, the slopes, the variance left.
+
+    A bounded cell stands at its expected value under the fit so far. Left out, it would flatten the slopes.
+    """
+    seen = column.seen
+    design = np.column_stack([np.ones(len(seen)), guess.mean - earlier.mean])
     penalty = np.diag(np.append(0.0, np.diag(earlier.covariance) / total / COEFFICIENT_SCALE**2))
-    weight = np.full(len(y), 1 / total)
-    for _ in range(8):
+    y, weight, variance = np.where(seen, column.value, mean), np.where(seen, 1, 1e-6) / total, total
+    for _ in range(8 if seen.all() else 60):
         inverse = np.linalg.inv(design.T * weight @ design + penalty)
         coefficients = inverse @ (design.T @ (weight * y))
         leverage = weight * np.sum(design @ inverse * design, axis=1)
-        squares = ((y - design @ coefficients) / (1 - np.minimum(leverage, 0.9))) ** 2  # leave-one-out
-        slopes = coefficients[1:]
+        fitted, slopes = design @ coefficients, coefficients[1:]
         shared = earlier.covariance @ slopes
-        noise = y_error**2 + np.maximum(slopes @ shared - guess.gain @ slopes @ shared, 0)
+        noise = column.error**2 + np.maximum(slopes @ shared - guess.gain @ slopes @ shared, 0)
         expected = variance + noise
-        squares = np.minimum(squares, 16 * expected)
-        excess, whole = np.average([squares - noise, squares], weights=expected**-2.0, axis=1)
+        cut = Imputed(fitted, np.sqrt(expected)).below(column.upper)
+        y = np.where(seen, y, cut.value)
+        left_out = (y - fitted) / (1 - np.minimum(leverage, 0.9))
+        squares = left_out**2 + np.where(seen, 0, cut.error**2)
+        excess, whole = np.average(np.minimum(squares, 16 * expected) - [noise, 0 * noise], 1, expected**-2.0)
         variance = max(excess, 0.05 * whole, 1e-8 * total)
         weight = 6 / (5 * (variance + noise) + squares)  # Student's t, with five degrees of freedom
     return coefficients[0], slopes, variance
