@@ -1,0 +1,237 @@
+"""XGBoostLSS distributions whose derivatives are quick to compute and safe to boost on.
+
+Each class extends the library's class for its family, and replaces the objective and the metric that
+`XGBoostLSS.train` hands to xgboost. Beta, ZABeta and Gaussian are in closed form; the others use the library's autograd.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+import xgboost
+from scipy.special import digamma, gammaln, logit
+from xgboostlss import distributions as stock
+from xgboostlss.distributions.distribution_utils import DistributionClass
+from xgboostlss.utils import exp_fn
+
+from agnboost.model.trees import LINK_FLOOR, MARGIN_LIMIT, beta_shapes, positive, probability
+from agnboost.photometry import Array
+from agnboost.targets import ZERO_ADJUSTED
+
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+# A label further than this many sigma from its mean pulls on the mean no harder.
+PULL_LIMIT = 4.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guards:
+    """What steadies the boosting. `ClosedForm.steps` gives the reason for each."""
+
+    tempering: float
+    held_out: float
+    eta: float
+    min_child_weight: float
+
+
+def trigamma(x: Array) -> Array:
+    """The second derivative of log gamma, to 1e-4: two steps of its recurrence, then its asymptotic series.
+
+    `scipy.special.polygamma` would take longer than the trees do.
+    """
+    inverse = 1 / (x + 2)
+    square = inverse * inverse
+    series = inverse + square * (1 / 2 + inverse * (1 / 6 - square * (1 / 30 - square / 42)))
+    return 1 / (x * x) + 1 / ((x + 1) * (x + 1)) + series
+
+
+class Objective(DistributionClass):
+    """The negative log-likelihood of one family, on margins shaped (rows, parameters). One instance serves one fit."""
+
+    def __init__(self, guards: Guards) -> None:
+        super().__init__()
+        self.guards = guards
+
+    def start(self, labels: Array) -> Array:
+        """The margins before the first tree. Zero suits labels that are standardised."""
+        return np.zeros(self.n_dist_param)
+
+    def losses(self, margins: Array, labels: Array) -> Array:
+        """The loss of each row."""
+        raise NotImplementedError
+
+    def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        """The gradients and the Hessians to which the next round's trees are fitted."""
+        raise NotImplementedError
+
+    def objective_fn(self, predt: Array, data: xgboost.DMatrix) -> tuple[Array, Array]:
+        return self.steps(predt.astype(float), data.get_label().astype(float))
+
+    def metric_fn(self, predt: Array, data: xgboost.DMatrix) -> tuple[str, float]:
+        # The library sums with nansum, under which a model that breaks down on some rows looks better.
+        loss = self.losses(predt.astype(float), data.get_label().astype(float)).mean()
+        return self.loss_fn, float(np.nan_to_num(loss, nan=1e30, posinf=1e30))
+
+
+class ClosedForm(Objective):
+    """A family whose first margin is its centre and whose second is its spread."""
+
+    _round = 0
+    _held: Array | None = None
+
+    def derivatives(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        """The exact gradient of `losses`, and the diagonal of the Fisher information, both (parameters, rows)."""
+        raise NotImplementedError
+
+    def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        """Fisher scoring, guarded against the two ways in which it fails.
+
+        Rows that are already fitted well get nearly all the weight, and the centre stops improving elsewhere. So each
+        row's weight is divided by its information to the power `tempering`, and an outlier's pull is limited.
+
+        Training residuals shrink faster than those of new rows, so the spread collapses and the validation loss
+        diverges. So the spread learns from a share of the rows, `held_out`, from which the centre does not.
+        """
+        gradient, hessian = self.derivatives(margins, labels)
+        if self._held is None:
+            self._held = np.arange(len(labels)) * GOLDEN_RATIO % 1 < self.guards.held_out
+        held = self._held
+
+        limit = PULL_LIMIT * np.sqrt(hessian[0])
+        weight = ~held * hessian[0] ** -self.guards.tempering
+        weight *= np.count_nonzero(weight) / (weight @ hessian[0])  # min_child_weight then counts typical rows
+        gradient[0] = np.clip(gradient[0], -limit, limit) * weight
+        hessian[0] *= weight
+
+        # A spread is noisy and varies smoothly: it gets large leaves, and no step above 1 whatever the outliers.
+        hessian[1] = np.maximum(hessian[1], np.abs(gradient[1])) * held
+        gradient[1] *= held & ((np.abs(margins[:, 1]) < MARGIN_LIMIT) | (gradient[1] * margins[:, 1] > 0))
+        rows = np.count_nonzero(held)
+        leaves = max(np.sqrt(rows) / 4, 1.5)
+        weight = max(self.guards.min_child_weight, 1) * leaves / hessian[1].sum()
+        # At low learning rates it takes one long step every few rounds. The trees between are single leaves,
+        # which cost little to grow and to run.
+        period = int(np.clip(0.5 / self.guards.eta, 1, 4))
+        self._round += 1
+        gradient[1] *= weight * period * (self._round % period == 0)
+        hessian[1] *= weight
+        return gradient.T, hessian.T
+
+
+class Beta(ClosedForm, stock.Beta.Beta):
+    """A beta by its mean and precision, which are nearly independent, where a and b are nearly redundant."""
+
+    def __init__(self, guards: Guards) -> None:
+        super().__init__(guards)
+        self.param_dict = {"mean": torch.sigmoid, "precision": exp_fn}
+        self.distribution_arg_names = list(self.param_dict)
+        self.distribution = lambda mean, precision: torch.distributions.Beta(mean * precision, (1 - mean) * precision)
+
+    def start(self, labels: Array) -> Array:
+        mean = labels.mean()
+        return np.array([logit(mean), np.log(mean * (1 - mean) / labels.var() - 1)])
+
+    def losses(self, margins: Array, labels: Array) -> Array:
+        a, b = beta_shapes(margins)
+        return gammaln(a) + gammaln(b) - gammaln(a + b) - (a - 1) * np.log(labels) - (b - 1) * np.log1p(-labels)
+
+    def derivatives(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        a, b = beta_shapes(margins)
+        precision = a + b
+        slope = a * b / precision  # of a, and of -b, in the logit of the mean
+        pull_a, pull_b = digamma(a) - np.log(labels), digamma(b) - np.log1p(-labels)
+        curve_a, curve_b = trigamma(a), trigamma(b)
+        gradient = slope * (pull_a - pull_b), a * pull_a + b * pull_b - precision * digamma(precision)
+        fisher = slope**2 * (curve_a + curve_b), a * a * curve_a + b * b * curve_b - precision**2 * trigamma(precision)
+        return np.stack(gradient), np.stack(fisher)
+
+
+class Gaussian(ClosedForm, stock.Gaussian.Gaussian):
+    def losses(self, margins: Array, labels: Array) -> Array:
+        sigma = positive(margins[:, 1])
+        return 0.5 * ((labels - margins[:, 0]) / sigma) ** 2 + np.log(sigma * np.sqrt(2 * np.pi))
+
+    def derivatives(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        sigma = positive(margins[:, 1])
+        residual = (margins[:, 0] - labels) / sigma
+        slope = 1 - LINK_FLOOR / sigma
+        return np.stack([residual / sigma, slope * (1 - residual**2)]), np.stack([sigma**-2, 2 * slope**2])
+
+
+class Autograd(Objective):
+    """The library's own derivatives, with a Hessian that is always positive."""
+
+    def losses(self, margins: Array, labels: Array) -> Array:
+        links = zip(self.param_dict.items(), torch.from_numpy(margins).T, strict=True)
+        distribution = self.distribution(**{name: link(margin) for (name, link), margin in links})
+        return -distribution.log_prob(torch.from_numpy(labels)).numpy()
+
+    def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        start = self.start(labels).tolist()
+        tensors, loss = self.get_params_loss(margins, torch.from_numpy(labels[:, None]), start, requires_grad=True)
+        derivatives = self.compute_gradients_and_hessians(loss, tensors, np.ones((len(labels), 1)))
+        gradient, curvature = (np.clip(np.nan_to_num(values), -1e30, 1e30) for values in derivatives)
+        # Laplace's curvature is zero, and a heavy tail's is negative. The squared gradient has the same expectation.
+        hessian = (np.abs(curvature) + gradient**2) / 2 + 1e-30
+        # A light tail lets one outlier outweigh every other row, so the most extreme rows are scaled down.
+        weight = np.minimum(1, np.quantile(hessian, 0.999, axis=0) / hessian)
+        weight /= (hessian * weight).mean(axis=0)
+        return gradient * weight, hessian * weight
+
+
+class ZeroAdjusted(Objective):
+    """A point mass at zero, whose logit is the last margin, and another family for the labels above zero.
+
+    The library adds the density at 1e-7 to the probability of a zero, and so rewards a density that diverges there.
+    Here the two parts are separate, as they are in the distribution that is predicted.
+    """
+
+    def __init__(self, guards: Guards, rest: Objective) -> None:
+        super().__init__(guards)
+        self.rest = rest
+        self.param_dict = rest.param_dict | {"gate": torch.sigmoid}
+        self.distribution_arg_names = list(self.param_dict)
+
+    def start(self, labels: Array) -> Array:
+        share = (np.count_nonzero(labels == 0) + 0.5) / (len(labels) + 1)
+        return np.append(self.rest.start(labels[labels > 0]), logit(share))
+
+    def losses(self, margins: Array, labels: Array) -> Array:
+        rows = np.flatnonzero(labels)
+        losses = -np.log(probability(np.where(labels == 0, margins[:, -1], -margins[:, -1])))
+        if len(rows):
+            losses[rows] += self.rest.losses(margins[rows, :-1], labels[rows])
+        return losses
+
+    def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
+        rows = np.flatnonzero(labels)
+        gradient, hessian = np.zeros_like(margins), np.zeros_like(margins)
+        gradient[rows, :-1], hessian[rows, :-1] = self.rest.steps(margins[rows, :-1], labels[rows])
+        gate = probability(margins[:, -1])
+        gradient[:, -1], hessian[:, -1] = gate - (labels == 0), gate * (1 - gate)
+        return gradient, hessian
+
+
+class ZABeta(ZeroAdjusted, stock.ZABeta.ZABeta):
+    def __init__(self, guards: Guards) -> None:
+        super().__init__(guards, Beta(guards))
+        self.distribution = lambda mean, precision, gate: stock.zero_inflated.ZeroAdjustedBeta(
+            mean * precision, (1 - mean) * precision, gate
+        )
+
+
+CLOSED_FORMS = {"Beta": Beta, "Gaussian": Gaussian, "ZABeta": ZABeta}
+
+
+def make_objective(family: str, guards: Guards) -> Objective:
+    """A new objective for the XGBoostLSS distribution of this name."""
+    if family in CLOSED_FORMS:
+        return CLOSED_FORMS[family](guards)
+    if family in ZERO_ADJUSTED:
+        return _extend(family, ZeroAdjusted)(guards, make_objective(ZERO_ADJUSTED[family], guards))
+    return _extend(family, Autograd)(guards)
+
+
+@cache
+def _extend(family: str, mixin: type) -> type:
+    return type(family, (mixin, getattr(getattr(stock, family), family)), {})
