@@ -31,7 +31,9 @@ def residuals(estimate: ArrayLike, true: ArrayLike, *, relative: bool = True) ->
     return ((estimate - true) / (1 + true if relative else 1))[~np.isnan(true)]
 
 
-def _mean(values: Array) -> float:
+def mean(values: Array) -> float:
+    """The mean of the values that are not NaN, and NaN if there are none."""
+    values = values[~np.isnan(values)]
     return float(np.mean(values)) if len(values) else np.nan
 
 
@@ -44,7 +46,7 @@ def sigma_nmad(z: ArrayLike, true: ArrayLike, *, relative: bool = True) -> float
 
 def outlier_fraction(z: ArrayLike, true: ArrayLike, *, relative: bool = True, threshold: float = OUTLIER) -> float:
     """The share of sources with |dz| / (1 + z), or the plain difference, above the threshold."""
-    return _mean(~(np.abs(residuals(z, true, relative=relative)) <= threshold))
+    return mean(~(np.abs(residuals(z, true, relative=relative)) <= threshold))
 
 
 def bias(estimate: ArrayLike, true: ArrayLike, *, relative: bool = True) -> float:
@@ -56,14 +58,13 @@ def bias(estimate: ArrayLike, true: ArrayLike, *, relative: bool = True) -> floa
 
 def rmse(estimate: ArrayLike, true: ArrayLike) -> float:
     """The root mean square error of the sources with an answer."""
-    error = residuals(estimate, true, relative=False)
-    return float(np.sqrt(_mean(error[~np.isnan(error)] ** 2)))
+    return float(np.sqrt(mean(residuals(estimate, true, relative=False) ** 2)))
 
 
 def coverage(low: ArrayLike, high: ArrayLike, true: ArrayLike) -> float:
     """The share of true values inside their intervals, ends included."""
     true = np.asarray(true, dtype=float)
-    return _mean(((np.asarray(low) <= true) & (true <= np.asarray(high)))[~np.isnan(true)])
+    return mean(((np.asarray(low) <= true) & (true <= np.asarray(high)))[~np.isnan(true)])
 
 
 def pit(distribution: Distribution, true: ArrayLike, *, seed: int = 0) -> Array:

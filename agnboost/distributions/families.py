@@ -325,7 +325,7 @@ class LogGamma(LogConcave):
 
 
 class Family(NamedTuple):
-    """A family's shape on the line, the support of its modelled value, and its parameters. All but "loc" are positive."""
+    """A shape on the line, the support of the modelled value, and the parameters, all positive but "loc"."""
 
     shape: Shape
     support: str
