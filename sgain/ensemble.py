@@ -91,8 +91,8 @@ class Ensemble:
         gain = regression(self.correlation, unused, (cells.error / found.error) ** 2 + 0.01)
         explained = np.einsum("kj,nkj->nj", self.correlation, gain)
         value = found.value + found.error * np.einsum("nk,nkj->nj", residual, gain)
-        # The correlation is an assumption, so only half of the variance that it explains is taken off.
-        return Imputed(value, found.error * np.sqrt(1 - explained / 2))
+        # The correlation is an assumption, so not all of the variance that it explains is taken off.
+        return Imputed(value, found.error * np.sqrt(1 - 0.9 * explained))
 
     def take(self, trials: slice | Array) -> Self:
         return replace(self, weights=tuple(weight[trials] for weight in self.weights), draws=self.draws[trials])

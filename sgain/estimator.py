@@ -67,7 +67,7 @@ class SGAIN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self,
         *,
         batch_size: int | Sequence[int] = (64, 192),
-        alpha: float | Sequence[float] = (10.0, 100.0),
+        alpha: float | Sequence[float] = (1.0, 10.0),
         max_iterations: int = 1000,
         trials: int = 100,
         folds: int = 5,
@@ -125,7 +125,7 @@ class SGAIN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self.impute(X, errors=errors, upper=upper).value
 
     def fit_transform(self, X: ArrayLike, y: None = None, **cells: ArrayLike | None) -> Array:
-        return self.fit(X, **cells).transform(X, **cells)
+        return self.fit(X, y, **cells).transform(X, **cells)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,8 @@ from sgain import MIN_OBSERVED, MIN_ROWS, Cells, Ensemble, Imputed
 log = logging.getLogger("agnboost")
 
 # Over this range of ln(wavelength), what the other bands leave unexplained in two bands decorrelates by 1/e.
-CORRELATION_LENGTH = 1.0
+# Measured on the MIRI bands of mocks.
+CORRELATION_LENGTH = 2.0
 # Fluxes, errors and limits beyond this range, in mJy, are mistakes: they neither teach nor inform.
 FAINTEST, BRIGHTEST = 1e-30, 1e12
 
@@ -45,9 +46,8 @@ class FluxImputer:
 
         for band, count in zip(np.array(photometry.bands)[~learnable], counts[~learnable], strict=True):
             log.warning("%s is not imputed: it has %d measurements, and SGAIN needs %d", band, count, MIN_OBSERVED)
-        # A band of unknown wavelength is put far from every other.
         names = sorted(band for band, keep in zip(photometry.bands, learnable, strict=True) if keep)
-        places = {band: np.log(pivot_um(band) or np.exp(20.0 + 10 * index)) for index, band in enumerate(names)}
+        places = {band: _place(band, index) for index, band in enumerate(names)}
         bands = tuple(sorted(names, key=places.__getitem__))
         cells = log_cells(photometry.select(bands))
         sgain = SGAIN(positions=[places[band] / CORRELATION_LENGTH for band in bands], random_state=seed, **options)
@@ -76,6 +76,12 @@ class FluxImputer:
         if len(imputer.bands) != len(imputer.ensemble.mean):
             raise ValueError("the imputer's bands do not match its arrays")
         return imputer
+
+
+def _place(band: str, index: int) -> float:
+    """ln(wavelength). A band whose wavelength is unknown is put far from every other."""
+    pivot = pivot_um(band)
+    return 100.0 * (index + 1) if pivot is None else float(np.log(pivot))
 
 
 def log_cells(photometry: Photometry) -> Cells:
