@@ -1,0 +1,89 @@
+"""Reading a catalogue, whole or in chunks."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from astropy.table import Table
+
+from agnboost.catalog.column_map import load_column_map
+from agnboost.catalog.join import photometry_source
+from agnboost.catalog.layout import Catalog, Layout
+from agnboost.catalog.matching import Field, Wishes, match_columns
+from agnboost.catalog.units import check_units
+from agnboost.errors import AGNBoostError
+from agnboost.files import PathLike
+from agnboost.tables import CHUNK_ROWS, iter_chunks, read_table
+
+SAMPLE_ROWS = 2000  # enough to know the typical source
+
+
+def read_catalog(
+    source: Any,
+    *,
+    unit: str | None = None,
+    columns: Mapping[str, Any] | PathLike | None = None,
+    aperture: str | None = None,
+    limit_sigma: float = 3.0,
+    trust_unit: bool = False,
+    hdu: int | str | None = None,
+    bands: Sequence[str] | None = None,
+) -> Catalog:
+    """The photometry in a path, an astropy Table or a DataFrame. A `Catalog` is returned as it is.
+
+    - `unit`: "Jy", "mJy", "uJy", "nJy", "AB" or "vega". It overrides the columns' own.
+    - `columns`: a column map, as a dict or the path of a TOML file.
+    - `aperture`: which photometry to take where a band has several, such as "KRON"; a list is in order of preference.
+    - `limit_sigma`: the significance of the upper limits.
+    - `trust_unit`: accept a unit that makes the typical source absurdly bright or faint.
+    - `hdu`: the table of the file to read, or several to join by identifier ("KRON,MIRI"). By default, all
+      that hold photometry.
+    - `bands`: the bands that are wanted, such as a model's. Their names are recognised verbatim, and trouble in
+      any other band is a warning, not an error.
+    """
+    if isinstance(source, Catalog):
+        return source
+    table = read_table(*photometry_source(source, hdu, bands))
+    if isinstance(limit_sigma, bool) or not (isinstance(limit_sigma, int | float) and 0 < limit_sigma < math.inf):
+        raise AGNBoostError(f"--limit-sigma must be a positive number, not {limit_sigma!r}")
+    wanted = None if bands is None else tuple(bands)
+    fields = tuple(
+        Field(name, str(column.unit or "") or None, column.shape[1:]) for name, column in table.columns.items()
+    )
+    wishes = Wishes(None if unit is None else str(unit), load_column_map(columns), aperture, wanted, float(limit_sigma))
+    layout = match_columns(fields, wishes)
+    catalog = layout.read(table)
+    if not trust_unit:
+        judged = [band for band in layout.columns if wanted is None or band.band in wanted]
+        sample = catalog.photometry[:: max(1, len(catalog) // SAMPLE_ROWS)]
+        check_units(sample.select([band.band for band in judged]), [band.unit for band in judged])
+    log = logging.getLogger("agnboost")
+    log.info("%s", layout)
+    for note in layout.notes:
+        log.warning("%s", note)
+    return catalog
+
+
+def find_layout(first_chunk: Table, **options: Any) -> Layout:
+    """How `read_catalog`, with these options, reads this table: `layout.read` then reads the other chunks alike."""
+    return read_catalog(first_chunk, **{**options, "hdu": None}).layout
+
+
+def catalog_chunks(
+    source: Any, *, rows: int = CHUNK_ROWS, hdu: int | str | None = None, **options: Any
+) -> tuple[int, Iterator[Catalog]]:
+    """The number of sources, and the catalogue in chunks. Several HDUs are joined in memory; one is streamed."""
+    if isinstance(source, Catalog):
+        return len(source), (source[start : start + rows] for start in range(0, max(len(source), 1), rows))
+    total, tables = iter_chunks(*photometry_source(source, hdu, options.get("bands")), rows=rows)
+
+    def catalogs() -> Iterator[Catalog]:
+        catalog = read_catalog(next(tables), **options)
+        done = len(catalog)
+        yield catalog
+        for table in tables:
+            yield (catalog := catalog.layout.read(table, done))
+            done += len(table)
+
+    return total, catalogs()
