@@ -42,13 +42,21 @@ def atomic(path: PathLike) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     temporary = target.with_name(f".partial-{secrets.token_hex(4)}-{Path(path).name[-60:]}")
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())  # network file systems report a full disk only here
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
-    except OSError as error:
-        raise AGNBoostError(f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}") from error
+        with writing(path):
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())  # network file systems report a full disk only here
+            if target.exists():
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Reports a full disk, or the like, as a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise AGNBoostError(f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}") from error

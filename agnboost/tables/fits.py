@@ -19,7 +19,7 @@ from agnboost.tables.chunks import Chunks, chunk_rows, open_bytes, split
 
 BLOCK = 2880
 MAX_FIELDS = 999
-_STRUCTURE = re.compile(r"CHECKSUM|DATASUM|THEAP|SIMPLE|EXTEND|END|T(COMM|UCD|LMIN|LMAX|DMIN|DMAX)\d+")
+_STRUCTURE = re.compile(r"CHECKSUM|DATASUM|LONGSTRN|THEAP|SIMPLE|EXTEND|END|T(COMM|UCD|LMIN|LMAX|DMIN|DMAX)\d+")
 
 
 def _tables(hdus: fits.HDUList) -> dict[str, int]:
@@ -77,7 +77,10 @@ def _table(hdu: fits.BinTableHDU | fits.TableHDU) -> Table:
 
 @contextmanager
 def writer(file: IO[bytes], folder: Path) -> Iterator[Callable[[Table], None]]:
-    """The header needs the longest text and a free null value, so chunks wait in a nameless file until the last."""
+    """Adds one table to the file.
+
+    Its header needs the longest text and a free null value, so chunks wait in a nameless file until the last.
+    """
     first: list[Table] = []
     counts: list[int] = []
     dtypes: dict[str, np.dtype] = {}
@@ -103,7 +106,8 @@ def writer(file: IO[bytes], folder: Path) -> Iterator[Callable[[Table], None]]:
         nulls = {name: _free_value(name, dtypes[name], spooled) for name in masked if dtypes[name].kind in "iu"}
         header, layout = _header(first[0], dtypes, nulls)
         header["NAXIS2"] = sum(counts)
-        file.write(fits.PrimaryHDU().header.tostring().encode())
+        if not file.tell():
+            file.write(fits.PrimaryHDU().header.tostring().encode())
         file.write(header.tostring().encode())
         for count, arrays in zip(counts, spooled(), strict=True):
             records = np.empty(count, layout)

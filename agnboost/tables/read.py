@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from astropy.utils.exceptions import AstropyWarning
 
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike
-from agnboost.tables import fits
 from agnboost.tables.chunks import CHUNK_ROWS, Chunks, check_columns, open_bytes, split
 
 _SIGNATURES = {
@@ -29,9 +29,10 @@ _SIGNATURES = {
     "ascii.sextractor": rb"# +1 +[A-Z_]+\b.*\n# +\d+ +[A-Z_]+\b",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "utf-16": rb"\xff\xfe|\xfe\xff",
-    "binary": rb"[^\0]*\0",
+    "binary": rb"[^\0\n]*\0",
     "text": rb"",
 }
+_CONTAINERS = ("fits", "hdf5", "votable")  # formats that may hold several tables
 _REFUSALS = {
     "workbook": "it is a spreadsheet's workbook or a zip archive: save it as CSV, or unpack it",
     "utf-16": "it is UTF-16 text: save it as CSV in UTF-8",
@@ -61,7 +62,7 @@ def table_names(path: PathLike) -> list[str]:
 
 
 def iter_chunks(source: Any, hdu: int | str | None = None, *, rows: int | None = CHUNK_ROWS) -> Chunks:
-    """The table in chunks of at most `rows` rows. FITS, Parquet, HDF5 and text files are never held whole."""
+    """The table in chunks of at most `rows` rows. Of the common formats, only VOTable is held whole."""
     if rows is not None and rows < 1:
         raise AGNBoostError(f"a chunk needs at least one row, not {rows}")
     if not isinstance(source, str | os.PathLike):
@@ -114,18 +115,7 @@ def _format(path: Path) -> str:
 
 def _places(path: Path, kind: str) -> dict[str, int]:
     """Each table's name and number."""
-    if kind == "fits":
-        places = fits.names(path)
-    elif kind == "hdf5":
-        from agnboost.tables import hdf5
-
-        places = hdf5.names(path)
-    elif kind == "votable":
-        from agnboost.tables import votable
-
-        places = votable.names(path)
-    else:
-        places = {"1": 1}
+    places = _reader(kind).names(path) if kind in _CONTAINERS else {"1": 1}
     if not places:
         raise AGNBoostError("it holds no table")
     return places
@@ -139,28 +129,17 @@ def _open(path: Path, hdu: int | str | None, rows: int | None) -> Chunks:
     ]
     if not chosen:
         raise AGNBoostError(f"it has no table {hdu!r}; its tables are {', '.join(places)}")
-    match kind:
-        case "fits":
-            return fits.read(path, chosen[0], rows)
-        case "hdf5":
-            from agnboost.tables import hdf5
-
-            return hdf5.read(path, chosen[0], rows)
-        case "votable":
-            from agnboost.tables import votable
-
-            return split(votable.read(path, chosen[0]), rows)
-        case "parquet":
-            from agnboost.tables import parquet
-
-            return parquet.read(path, rows)
-        case "text":
-            from agnboost.tables import text
-
-            return text.read(path, rows)
+    if kind in _CONTAINERS:
+        return _reader(kind).read(path, chosen[0], rows)
+    if not kind.startswith("ascii."):
+        return _reader(kind).read(path, rows)
     with open_bytes(path) as file:
-        lines = file.read().decode("utf-8-sig").splitlines()
-    return split(Table.read(lines, format="ascii.ecsv" if kind == "ecsv" else kind, guess=False), rows)
+        return split(Table.read(file.read().decode("utf-8-sig").splitlines(), format=kind, guess=False), rows)
+
+
+def _reader(kind: str) -> Any:
+    """The format's module, imported on use: Arrow and h5py are slow to load."""
+    return import_module(f"agnboost.tables.{kind}")
 
 
 def _plain(table: Table) -> Table:

@@ -1,12 +1,10 @@
 """Reading CSV and whitespace tables. Cells are parsed as text, and become numbers only where nothing is lost."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,137 +14,77 @@ from astropy.table import Table
 from agnboost.errors import AGNBoostError
 from agnboost.tables.arrow import from_arrow
 from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, open_bytes
+from agnboost.tables.dialect import WHITESPACE, Dialect, find_dialect
 
-BLANKS = ["", "--", "-", "...", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "INDEF"]
+BLANKS = ["", "-", "--", "---", "...", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "None", "NaN", "nan", "INDEF"]
+SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#NUM!", "#VALUE!"]
 TYPES = [pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string()]  # a column takes the first that fits
-WHITESPACE = " "
 _IDENTIFIER = re.compile(r"(.*[_ .-])?(id|name)|id[_ .-].*|(obj|object|source|src|target|specobj)id|number", re.I)
-_NUMBER = re.compile(r"[-+]?([\d.,]*\d[.,]?([ed][-+]?\d+)?|nan|inf)", re.I)
-_SAMPLE_LINES = 5
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    names: list[str]
-    skip: int  # lines before the first row
+_BLOCK_CHARACTERS = 2**23
 
 
 def read(path: Path, rows: int | None) -> Chunks:
     """In chunks, the file is parsed twice: a column's type is not known until its last cell has been seen."""
-    dialect = _dialect(path)
-    names = [name or f"col{index}" for index, name in enumerate(dialect.names, start=1)]
-    check_columns(names)
-    comma = dialect.delimiter in ";\t"
-    step = chunk_rows(rows, 0, len(names)) if rows else None
-    dialect = dialect._replace(names=names)
+    with open_text(path) as file:
+        dialect = find_dialect(file)
+    check_columns(dialect.names)
+    step = chunk_rows(rows, 0, len(dialect.names)) if rows else None
+    types = dict.fromkeys(dialect.names, TYPES[0])
+    # Where no column names the rows, their position does, and a row of blanks is a source without bands.
+    named = any(map(_IDENTIFIER.fullmatch, dialect.names))
 
-    types, total, kept = dict.fromkeys(names, TYPES[0]), 0, []
-    for cells in _cells(path, dialect, step):
-        parsed = {name: _parse(cells[name], name, types[name], comma) for name in names}
-        types = {name: array.type for name, array in parsed.items()}
-        kept = [] if total else [pa.table(parsed)]
-        total += len(cells)
+    def parsed() -> Iterator[pa.Table]:
+        for cells in iter_cells(path, dialect, step, keep_blank_rows=not named):
+            yield pa.table({name: _parse(cells[name], name, kind, dialect) for name, kind in types.items()})
+
+    settled = False
+    while not settled:  # a type that a later chunk asked for must hold the earlier chunks too
+        total, only, settled = 0, list[pa.Table](), True
+        for table in parsed():
+            found = dict(zip(table.schema.names, table.schema.types, strict=True))
+            settled &= not total or found == types
+            types.update(found)
+            only = [] if total else [table]
+            total += len(table)
 
     def tables() -> Iterator[Table]:
-        again = (
-            pa.table({name: _parse(cells[name], name, types[name], comma) for name in names})
-            for cells in _cells(path, dialect, step)
-        )
-        return map(from_arrow, kept or again)
+        for table in map(from_arrow, only or parsed()):
+            for name, unit in dialect.units.items():
+                table[name].unit = unit
+            yield table
 
     return Chunks(total, tables())
 
 
-def _open(path: Path) -> io.TextIOWrapper:
+def open_text(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace")
 
 
-def _fields(line: str, delimiter: str) -> list[str]:
-    if delimiter == WHITESPACE:
-        line = " ".join(line.split())
-    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-
-
-def _dialect(path: Path) -> Dialect:
-    """The first delimiter that gives the first rows and a header the same number of fields."""
-    comments: list[str] = []
-    with _open(path) as file:
-        lines = ((number, line.rstrip("\n")) for number, line in enumerate(file) if line.strip(" \t,;\n"))
-        sample = []
-        for number, line in lines:
-            if not re.match(r'\s*"?#|sep=.$', line):
-                sample = [(number, line), *islice((pair for pair in lines if pair[1][0] != "#"), _SAMPLE_LINES)]
-                break
-            comments.append(line.lstrip("# \t"))
-    if not sample:
-        if not comments:
-            raise AGNBoostError("the file is empty")
-        delimiter = next((mark for mark in ";," if mark in comments[-1]), WHITESPACE)
-        return Dialect(delimiter, max((_fields(line, delimiter) for line in comments), key=_likeness), number + 1)
-
-    found = []
-    for delimiter in (";", "\t", "|", ",", WHITESPACE):
-        first, *others = (_fields(line, delimiter) for _, line in sample)
-        regular = all(len(fields) == len(first) for fields in others)
-        headers = [fields for line in comments if len(fields := _fields(line, delimiter)) == len(first)]
-        numbers = sum(bool(_NUMBER.fullmatch(field)) for field in first)
-        if len(first) == 1 and delimiter != WHITESPACE:
-            continue
-        if headers and numbers:
-            found.append((regular, Dialect(delimiter, max(headers, key=_likeness), sample[0][0])))
-        elif 2 * numbers < len(first):
-            found.append((regular, Dialect(delimiter, first, sample[0][0] + 1)))
-    if not found:
-        raise AGNBoostError(
-            f"no line above the first row names its {len(first)} columns: add one, such as '# id F444W F444W_err ...'"
-        )
-    return max(found, key=lambda pair: (len(pair[1].names) > 1, pair[0]))[1]
-
-
-def _likeness(fields: list[str]) -> int:
-    """How much a comment looks like column names, and not like prose, units or column numbers."""
-    return sum(bool(re.fullmatch(r"id|ra|dec|[a-z].*[\d_].*", field, re.I)) for field in set(fields))
-
-
-def _cells(path: Path, dialect: Dialect, rows: int | None) -> Iterator[pa.Table]:
+def iter_cells(path: Path, dialect: Dialect, rows: int | None, *, keep_blank_rows: bool) -> Iterator[pa.Table]:
     """Tables of text, of `rows` rows but for the last."""
     waiting = pa.schema(dict.fromkeys(dialect.names, pa.string())).empty_table()
-    for block in _blocks(path, dialect):
-        waiting = pa.concat_tables([waiting, block])
+    for text in _blocks(path, dialect):
+        block = _split(text, dialect)
+        waiting = pa.concat_tables([waiting, block if keep_blank_rows else _without_blank_rows(block)])
         while rows and len(waiting) > rows:
             yield waiting[:rows]
             waiting = waiting[rows:]
     yield waiting
 
 
-def _blocks(path: Path, dialect: Dialect) -> Iterator[pa.Table]:
-    def judge(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(" \t,;\x1a") else "skip"
-
-    with _open(path) as file:
+def _blocks(path: Path, dialect: Dialect) -> Iterator[str]:
+    """Whole rows. In a whitespace table, comments are dropped and one space parts the cells."""
+    with open_text(path) as file:
         for _ in range(dialect.skip):
             file.readline()
-        while text := file.read(2**23):
+        while text := file.read(_BLOCK_CHARACTERS):
             text += file.readline()
-            if '"' in text and text.count('"') % 2:  # the block ends inside a quoted cell
+            if text.count('"') % 2:  # the block ends inside a quoted cell
                 text += "".join(_through_quote(file))
-            if "#" in text:
-                text = re.sub(r"(?m)^[ \t]*#(?!N/A).*\n?", "", text)
             if dialect.delimiter == WHITESPACE:
-                lines = pc.replace_substring_regex(pa.array([text]), r'("[^"\n]*")[ \t]*|[ \t]+', r"\1 ")
-                text = pc.replace_substring_regex(lines, r"(?m)^ | $", "")[0].as_py()
-            if not text.strip():
-                continue
-            content = text.encode()
-            block = pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(column_names=dialect.names, block_size=len(content) + 1, use_threads=False),
-                pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(dialect.names, pa.string()), check_utf8=False),
-            )
-            yield _without_blank_rows(block)
+                text = _single_spaced(text)
+            if text.strip():
+                yield text
 
 
 def _through_quote(lines: Iterator[str]) -> Iterator[str]:
@@ -154,6 +92,39 @@ def _through_quote(lines: Iterator[str]) -> Iterator[str]:
         yield line
         if line.count('"') % 2:
             return
+
+
+def _single_spaced(text: str) -> str:
+    if '"' in text or "#" in text:
+        rows = (re.findall(r'"(?:[^"]|"")*"|#.*|\S+', line) for line in text.split("\n"))
+        return "\n".join(" ".join(cell for cell in cells if cell[0] != "#") for cells in rows)
+    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
+
+
+def _split(text: str, dialect: Dialect) -> pa.Table:
+    ragged = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(" \t,;\x1a") or row.text.lstrip().startswith("#"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    content = text.encode()
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=dialect.names, block_size=len(content) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(dialect.names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise
+        raise AGNBoostError(
+            f"the row that starts {ragged[0].text[:40]!r} has {ragged[0].actual_columns} cells, and the header "
+            f"names {ragged[0].expected_columns} columns: mend or remove that row"
+        ) from error
 
 
 def _without_blank_rows(block: pa.Table) -> pa.Table:
@@ -166,28 +137,51 @@ def _without_blank_rows(block: pa.Table) -> pa.Table:
     return block.filter(pc.invert(blank))
 
 
-def _parse(cells: pa.ChunkedArray, name: str, least: pa.DataType, decimal_comma: bool) -> pa.ChunkedArray:
+def _parse(cells: pa.ChunkedArray, name: str, least: pa.DataType, dialect: Dialect) -> pa.ChunkedArray:
     """The cells as the first of `TYPES`, from `least` on, that holds them all."""
     identifier = bool(_IDENTIFIER.fullmatch(name))
     text = pc.ascii_trim_whitespace(cells)
-    blank = pc.is_in(text, pa.array([""] if identifier else BLANKS))
+    blank = pc.is_in(text, pa.array([""] if identifier else BLANKS + SPREADSHEET_ERRORS))
     values = pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
     for kind in TYPES[TYPES.index(least) : -1]:
         try:
-            return _cast(values, kind, exact=identifier, decimal_comma=decimal_comma)
+            if kind == pa.float64():
+                return _floats(values, exact=identifier, decimal_comma=dialect.decimal_comma)
+            if kind != pa.bool_():
+                return _unchanged(_cast(values, kind), values)
+            if not identifier:
+                return _cast(values, kind)
         except pa.ArrowInvalid:
             continue
+    if identifier and pc.any(pc.match_substring(text, "\ufffd")).as_py():
+        raise AGNBoostError(f"the identifiers in the column {name!r} are not UTF-8 text: save it as CSV in UTF-8")
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def _cast(text: pa.ChunkedArray, kind: pa.DataType, *, exact: bool, decimal_comma: bool) -> pa.ChunkedArray:
-    """Raises `ArrowInvalid` if a cell is not of this type, or if "007" or a 20-digit integer would be changed."""
-    numbers = pc.replace_substring(text, ",", ".") if decimal_comma and kind == pa.float64() else text
-    numbers[:100].cast(kind)  # Arrow is slow to fail on a long column
-    values = numbers.cast(kind)
-    whole = pc.all(pc.ascii_is_decimal(text)).as_py() if kind == pa.float64() else kind != pa.bool_()
-    if exact or whole:
-        written = pc.replace_substring_regex(text, r"\.0$", "") if kind == pa.float64() and not whole else text
-        if pc.any(pc.not_equal(values.cast(pa.string()), written)).as_py():
-            raise pa.ArrowInvalid("a cell would change")
+def _floats(text: pa.ChunkedArray, *, exact: bool, decimal_comma: bool) -> pa.ChunkedArray:
+    """Whole numbers that no integer type took may be identifiers under any name, and so must be exact too."""
+    if not exact and all(
+        pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(part, "-")), min_count=0).as_py() for part in (text[:100], text)
+    ):
+        return _unchanged(text.cast(pa.float64()), text)
+    if decimal_comma:
+        if pc.any(pc.match_substring_regex(text, r"^-?[1-9]\d?\d?\.\d{3}$")).as_py():
+            raise pa.ArrowInvalid("among decimal commas, this point may mark thousands")
+        text = pc.replace_substring(text, ",", ".")
+    try:
+        values = _cast(text, pa.float64())
+    except pa.ArrowInvalid:  # a minus sign copied from a journal's table, or Fortran's 1.5D-3
+        values = _cast(pc.replace_substring_regex(pc.replace_substring(text, "\u2212", "-"), "[dD]", "e"), pa.float64())
+    return _unchanged(values, pc.replace_substring_regex(text, r"\.0$", "")) if exact else values
+
+
+def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    text[:100].cast(kind)  # Arrow is slow to fail on a long column
+    return text.cast(kind)
+
+
+def _unchanged(values: pa.ChunkedArray, text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Raises `ArrowInvalid` unless the values print as they were written, which "007" and "1.10" do not."""
+    if pc.any(pc.not_equal(values.cast(pa.string()), text)).as_py():
+        raise pa.ArrowInvalid("a cell would change")
     return values

@@ -1,4 +1,4 @@
-"""VOTable. astropy reads it and writes its header; Arrow writes the rows, a hundred times sooner."""
+"""VOTable. astropy reads it and writes its header; Arrow writes the rows, far sooner."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.xml.iterparser import get_xml_iterator
 
 from agnboost.errors import AGNBoostError
+from agnboost.tables.chunks import Chunks, split
 
 
 def names(path: Path) -> dict[str, int]:
@@ -26,14 +27,15 @@ def names(path: Path) -> dict[str, int]:
     return {name if name and found.count(name) == 1 else str(n): n for n, name in enumerate(found, start=1)}
 
 
-def read(path: Path, number: int) -> Table:
+def read(path: Path, number: int, rows: int | None) -> Chunks:
     element = votable.parse(path, table_number=number - 1, verify="ignore").get_table_by_index(number - 1)
     table = element.to_table(use_names_over_ids=True)
     for name, column in table.columns.items():
         if column.dtype.kind == "O" and all(isinstance(value, str) for value in np.asarray(column)[:1]):
             text = np.asarray(column).astype(str)
             table[name] = MaskedColumn(text, mask=text == "", description=column.description)
-    return table
+    table.meta.update((info.name, info.value) for info in element.infos)
+    return split(table, rows)
 
 
 @contextmanager
@@ -68,9 +70,10 @@ def writer(file: IO[bytes], folder: Path) -> Iterator[Callable[[Table], None]]:
 
     def append(chunk: Table) -> None:
         if not ending:
-            start, end = _document(chunk).split(b"</TABLE>")
-            file.write(start + b"<DATA><TABLEDATA>\n")
-            ending.append(b"</TABLEDATA></DATA></TABLE>" + end)
+            document = _document(chunk)
+            cut = document.find(b"<INFO") if chunk.meta else document.find(b"</TABLE>")  # INFO must follow the rows
+            file.write(document[:cut] + b"<DATA><TABLEDATA>\n")
+            ending.append(b"</TABLEDATA></DATA>" + document[cut:])
         rows = pc.binary_join_element_wise(*map(cells, to_arrow(chunk).columns), "</TD><TD>").to_pylist()
         if rows:
             file.write(("<TR><TD>" + "</TD></TR>\n<TR><TD>".join(rows) + "</TD></TR>\n").encode())
@@ -96,7 +99,7 @@ def _document(table: Table) -> bytes:
             field.datatype = "boolean"
         elif field.datatype in ("char", "unicodeChar"):
             field.arraysize = "*"
-    document.resources[0].infos.extend(Info(name=str(key), value=str(value)) for key, value in table.meta.items())
+    element.infos.extend(Info(name=str(key), value=str(value)) for key, value in table.meta.items())
     buffer = io.BytesIO()
     document.to_xml(buffer)
     return buffer.getvalue()

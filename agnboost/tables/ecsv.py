@@ -1,0 +1,56 @@
+"""Reading ECSV: astropy reads the header, and Arrow the rows, in chunks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from astropy.table import Column, Table, meta
+
+from agnboost.tables.arrow import to_column
+from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, split
+from agnboost.tables.dialect import WHITESPACE, Dialect
+from agnboost.tables.text import iter_cells, open_text
+
+_PLAIN = {
+    "bool",
+    "string",
+    "float32",
+    "float64",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
+
+
+def read(path: Path, rows: int | None) -> Chunks:
+    with open_text(path) as file:
+        lines = []
+        for line in file:
+            lines.append(line.rstrip("\n"))
+            if line.strip() and not line.startswith("#"):
+                break
+        header = meta.get_header_from_yaml(
+            [line[2:] for line in lines if line.startswith("# ") and "%ECSV" not in line]
+        )
+        names = [column["name"] for column in header["datatype"]]
+        check_columns(names)
+        plain = all(column["datatype"] in _PLAIN and "subtype" not in column for column in header["datatype"])
+        if not plain or "__serialized_columns__" in header.get("meta", {}):  # vectors, times and the like
+            return split(Table.read([*lines, *file], format="ascii.ecsv"), rows)
+    template = Table.read(lines, format="ascii.ecsv")
+    dialect = Dialect(header.get("delimiter", WHITESPACE), names, len(lines), decimal_comma=False, units={})
+    step = chunk_rows(rows, 0, len(names)) if rows else None
+
+    def tables() -> Iterator[Table]:
+        for cells in iter_cells(path, dialect, step, keep_blank_rows=True):
+            yield Table([_column(cells[name], template[name]) for name in names], meta=template.meta, copy=False)
+
+    if rows is None:
+        return split(next(tables()), rows)
+    return Chunks(sum(map(len, iter_cells(path, dialect, step, keep_blank_rows=True))), tables())
+
+
+def _column(text: pa.ChunkedArray, template: Column) -> Column:
+    kind = pa.from_numpy_dtype(template.dtype)
+    text = text if kind == pa.string() else pc.ascii_trim_whitespace(text)
+    values = pc.if_else(pc.equal(text, ""), None, text).cast(kind)
+    return to_column(template.name, values, unit=template.unit, description=template.description)
