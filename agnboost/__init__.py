@@ -17,6 +17,7 @@ _HOMES = {
     "calibrate": "training.calibrate",
     "evaluate": "analysis.evaluate",
     "explain": "analysis.explain",
+    "explain_features": "analysis.explain",
     "impute": "analysis.impute",
     "join_catalogs": "catalog.join",
     "load_model": "model.store",

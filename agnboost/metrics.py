@@ -74,7 +74,9 @@ def pit(distribution: Distribution, true: ArrayLike, *, seed: int = 0) -> Array:
     """
     values = distribution.cdf_at(true)
     on_mass = (np.asarray(true) == 0) & (distribution.zero is not None)
-    return np.where(on_mass, values * np.random.default_rng(seed).random(len(values)), values)
+    # A stream of its own: true values may well have been drawn with the same seed.
+    places = np.random.default_rng([seed, *b"pit"]).random(len(values))
+    return np.where(on_mass, values * places, values)
 
 
 def pit_distance(values: ArrayLike) -> float:

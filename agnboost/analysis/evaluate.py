@@ -170,6 +170,8 @@ def _score(name: str, distribution: Distribution, estimate: Array, true: Array, 
         "pit_distance": (metrics.pit_distance, pit),
         "crps": (metrics.mean, crps),
     }
+    if name not in ("z", "fracagn"):  # 0.15 is a threshold for these two alone
+        del wanted["outliers"]
     if name == "fracagn":
         selected, is_agn = distribution.cdf_at(AGN_THRESHOLD) < 0.5, true > AGN_THRESHOLD
         wanted["agn_found"] = (metrics.mean, selected[is_agn])

@@ -1,0 +1,83 @@
+"""Which unobserved band would most narrow one source's answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from astropy.table import Table
+from scipy.special import ndtri
+
+from agnboost.errors import AGNBoostError
+from agnboost.features import AB_OF_ONE_MJY
+from agnboost.model.model import Model
+from agnboost.photometry import ABSENT, MEASURED, Array, Photometry
+from cigale_mocks.bands import canonical_name
+
+DRAWS = 64
+DEPTH_SIGMA = 5
+SHALLOWEST, DEEPEST = 10.0, 40.0
+
+Depth = float | Mapping[str, float] | None
+
+
+def follow_up(
+    model: Model,
+    source: Photometry,
+    targets: Sequence[str],
+    *,
+    known_z: Array | None = None,
+    depth: Depth = None,
+    seed: int = 0,
+) -> Table:
+    """One row for each band that this one source lacks, the most useful for the first target first.
+
+    The band's true flux is drawn from what the model expects, noise is added, and the source is predicted again.
+    `<target>_std` is the mean standard deviation afterwards, and `<target>_narrowing` the share by which it has fallen.
+    `depth` is a 5 sigma AB magnitude, for all bands or by band; other bands get the model's typical errors.
+    """
+    source = model.typical_errors(source.select(model.bands))
+    stated = _stated_errors(depth, model.bands)
+    restored = model.restore(source)
+    bands = np.flatnonzero((source.state[0] == ABSENT) & np.isfinite(restored.log_flux[0]))
+
+    # Every band meets the same evenly spread deviates, so that chance does not decide the ranking.
+    spread = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
+    true = 10.0 ** (restored.log_flux[0, bands, None] + restored.scatter[0, bands, None] * spread)
+    trials = source[np.zeros(true.size, dtype=int)]
+    added = np.arange(len(model.bands)) == np.repeat(bands, DRAWS)[:, None]
+    flux = np.where(added, true.reshape(-1, 1), trials.flux)
+    state = np.where(added, np.int8(MEASURED), trials.state)
+    trials = model.typical_errors(Photometry(model.bands, flux, np.where(added, stated, trials.error), state))
+    noise = np.tile(np.random.default_rng(seed).permutation(spread), len(bands))[:, None] * trials.error
+    trials = replace(trials, flux=np.where(added, flux + noise, flux))
+
+    before = model.distributions(source, known_z=known_z, targets=targets)
+    after = model.distributions(trials, known_z=None if known_z is None else known_z.repeat(true.size), targets=targets)
+    table = Table({"band": np.array(model.bands)[bands]})
+    table["expected_mag"] = _magnitude(10.0 ** restored.log_flux[0, bands])
+    table["depth"] = _magnitude(DEPTH_SIGMA * trials.error[added].reshape(true.shape).min(axis=1))
+    for name in targets:
+        table[f"{name}_std"] = std = after[name].std().reshape(true.shape).mean(axis=1)
+        table[f"{name}_narrowing"] = 1 - std / before[name].std()
+    table.sort(f"{targets[0]}_std")
+    return table
+
+
+def _magnitude(flux: Array) -> Array:
+    return AB_OF_ONE_MJY - 2.5 * np.log10(flux)
+
+
+def _stated_errors(depth: Depth, bands: tuple[str, ...]) -> Array:
+    """Each band's 1 sigma noise in mJy, or NaN where no depth is stated."""
+    errors = np.full(len(bands), np.nan)
+    depths = {} if depth is None else depth if isinstance(depth, Mapping) else dict.fromkeys(bands, depth)
+    for name, magnitude in depths.items():
+        band = name if name in bands else canonical_name(name)
+        if band not in bands:
+            raise AGNBoostError(f"a depth is given for {name}, which the model lacks: it has {', '.join(bands)}")
+        if not SHALLOWEST <= magnitude <= DEEPEST:
+            raise AGNBoostError(
+                f"a depth is a {DEPTH_SIGMA} sigma AB magnitude from {SHALLOWEST:g} to {DEEPEST:g}, not {magnitude:g}"
+            )
+        errors[bands.index(band)] = 10 ** (0.4 * (AB_OF_ONE_MJY - magnitude)) / DEPTH_SIGMA
+    return errors
