@@ -21,7 +21,7 @@ class Shapley(NamedTuple):
 
 
 def shapley_values(worth: Callable[[Array], Array], players: int, *, seed: int = 0) -> Shapley:
-    """`worth` maps (C, P) masks of who is present to (C, T) outputs. It is called once, with every single player too."""
+    """`worth` maps (C, P) masks of who is present to (C, T) outputs. It is called once; each lone player is in it."""
     return _exact(worth, players) if players <= EXACT_PLAYERS else _sampled(worth, players, seed)
 
 
