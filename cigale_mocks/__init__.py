@@ -9,6 +9,7 @@ from typing import Any
 _HOMES = {
     "MockError": "errors",
     "load_filter": "filters",
+    "per_solar_mass": "savefluxes",
     "read_savefluxes": "savefluxes",
     "resample": "sampling",
     "rescale_masses": "sampling",
