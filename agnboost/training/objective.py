@@ -1,11 +1,12 @@
 """XGBoostLSS distributions whose derivatives are quick to compute and safe to boost on.
 
 Each class extends the library's class for its family, and replaces the objective and the metric that
-`XGBoostLSS.train` hands to xgboost. Beta, ZABeta and Gaussian are in closed form; the others use the library's autograd.
+`XGBoostLSS.train` hands to xgboost. Beta, ZABeta and Gaussian are in closed form; the others use its autograd.
 """
 
+import warnings
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ PULL_LIMIT = 4.0
 
 @dataclass(frozen=True, kw_only=True)
 class Guards:
-    """What steadies the boosting. `ClosedForm.steps` gives the reason for each."""
+    """What steadies the boosting: see `Objective.separate` and `ClosedForm.steps`."""
 
     tempering: float
     held_out: float
@@ -45,12 +46,19 @@ def trigamma(x: Array) -> Array:
     return 1 / (x * x) + 1 / ((x + 1) * (x + 1)) + series
 
 
+@lru_cache(maxsize=2)
+def _held_rows(rows: int, share: float) -> Array:
+    """A mask that is spread evenly, however the rows are sorted."""
+    return np.arange(rows) * GOLDEN_RATIO % 1 < share
+
+
 class Objective(DistributionClass):
     """The negative log-likelihood of one family, on margins shaped (rows, parameters). One instance serves one fit."""
 
     def __init__(self, guards: Guards) -> None:
         super().__init__()
         self.guards = guards
+        self._round = 0
 
     def start(self, labels: Array) -> Array:
         """The margins before the first tree. Zero suits labels that are standardised."""
@@ -64,6 +72,30 @@ class Objective(DistributionClass):
         """The gradients and the Hessians to which the next round's trees are fitted."""
         raise NotImplementedError
 
+    def separate(self, gradient: Array, hessian: Array, centre: int) -> tuple[Array, Array]:
+        """Steps from derivatives shaped (parameters, rows). Every parameter but number `centre` is a spread.
+
+        Training residuals shrink faster than those of new rows, so a spread that learns from them collapses, and the
+        validation loss diverges. So spreads learn from a share of the rows, `held_out`, from which the centre does not.
+        """
+        held = _held_rows(gradient.shape[1], self.guards.held_out)
+        # A spread is noisy and varies smoothly, so it gets large leaves: about this many.
+        leaves = max(np.sqrt(np.count_nonzero(held)) / 4, 1.5)
+        # At low learning rates it takes one long step every few rounds. The trees between are single leaves,
+        # which cost little to grow and to run.
+        period = int(np.clip(0.65 / self.guards.eta, 1, 4))
+        self._round += 1
+        for index in range(len(gradient)):
+            if index == centre:
+                # On this scale, min_child_weight counts typical rows.
+                weight = ~held * (np.count_nonzero(~held) / (hessian[index] @ ~held))
+            else:
+                weight = held * (max(self.guards.min_child_weight, 1) * leaves / (hessian[index] @ held))
+                gradient[index] *= period * (self._round % period == 0)
+            gradient[index] *= weight
+            hessian[index] *= weight
+        return gradient.T, hessian.T
+
     def objective_fn(self, predt: Array, data: xgboost.DMatrix) -> tuple[Array, Array]:
         return self.steps(predt.astype(float), data.get_label().astype(float))
 
@@ -76,46 +108,24 @@ class Objective(DistributionClass):
 class ClosedForm(Objective):
     """A family whose first margin is its centre and whose second is its spread."""
 
-    _round = 0
-    _held: Array | None = None
-
     def derivatives(self, margins: Array, labels: Array) -> tuple[Array, Array]:
         """The exact gradient of `losses`, and the diagonal of the Fisher information, both (parameters, rows)."""
         raise NotImplementedError
 
     def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
-        """Fisher scoring, guarded against the two ways in which it fails.
+        """Fisher scoring, with guards.
 
-        Rows that are already fitted well get nearly all the weight, and the centre stops improving elsewhere. So each
-        row's weight is divided by its information to the power `tempering`, and an outlier's pull is limited.
-
-        Training residuals shrink faster than those of new rows, so the spread collapses and the validation loss
-        diverges. So the spread learns from a share of the rows, `held_out`, from which the centre does not.
+        Unguarded, rows that are already fitted well get nearly all the weight, and the centre stops improving
+        elsewhere. So each row's weight is divided by its information to the power `tempering`.
         """
         gradient, hessian = self.derivatives(margins, labels)
-        if self._held is None:
-            self._held = np.arange(len(labels)) * GOLDEN_RATIO % 1 < self.guards.held_out
-        held = self._held
-
-        limit = PULL_LIMIT * np.sqrt(hessian[0])
-        weight = ~held * hessian[0] ** -self.guards.tempering
-        weight *= np.count_nonzero(weight) / (weight @ hessian[0])  # min_child_weight then counts typical rows
+        limit, weight = PULL_LIMIT * np.sqrt(hessian[0]), hessian[0] ** -self.guards.tempering
         gradient[0] = np.clip(gradient[0], -limit, limit) * weight
         hessian[0] *= weight
-
-        # A spread is noisy and varies smoothly: it gets large leaves, and no step above 1 whatever the outliers.
-        hessian[1] = np.maximum(hessian[1], np.abs(gradient[1])) * held
-        gradient[1] *= held & ((np.abs(margins[:, 1]) < MARGIN_LIMIT) | (gradient[1] * margins[:, 1] > 0))
-        rows = np.count_nonzero(held)
-        leaves = max(np.sqrt(rows) / 4, 1.5)
-        weight = max(self.guards.min_child_weight, 1) * leaves / hessian[1].sum()
-        # At low learning rates it takes one long step every few rounds. The trees between are single leaves,
-        # which cost little to grow and to run.
-        period = int(np.clip(0.5 / self.guards.eta, 1, 4))
-        self._round += 1
-        gradient[1] *= weight * period * (self._round % period == 0)
-        hessian[1] *= weight
-        return gradient.T, hessian.T
+        # The spread takes no step above 1, whatever the outliers, and none outwards where its link is already flat.
+        hessian[1] = np.maximum(hessian[1], np.abs(gradient[1]))
+        gradient[1] *= (np.abs(margins[:, 1]) < MARGIN_LIMIT) | (gradient[1] * margins[:, 1] > 0)
+        return self.separate(gradient, hessian, centre=0)
 
 
 class Beta(ClosedForm, stock.Beta.Beta):
@@ -168,15 +178,20 @@ class Autograd(Objective):
 
     def steps(self, margins: Array, labels: Array) -> tuple[Array, Array]:
         start = self.start(labels).tolist()
-        tensors, loss = self.get_params_loss(margins, torch.from_numpy(labels[:, None]), start, requires_grad=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")  # from the library's links
+            tensors, loss = self.get_params_loss(margins, torch.from_numpy(labels[:, None]), start, requires_grad=True)
         derivatives = self.compute_gradients_and_hessians(loss, tensors, np.ones((len(labels), 1)))
         gradient, curvature = (np.clip(np.nan_to_num(values), -1e30, 1e30) for values in derivatives)
         # Laplace's curvature is zero, and a heavy tail's is negative. The squared gradient has the same expectation.
         hessian = (np.abs(curvature) + gradient**2) / 2 + 1e-30
         # A light tail lets one outlier outweigh every other row, so the most extreme rows are scaled down.
         weight = np.minimum(1, np.quantile(hessian, 0.999, axis=0) / hessian)
-        weight /= (hessian * weight).mean(axis=0)
-        return gradient * weight, hessian * weight
+        gradient, hessian = gradient * weight, hessian * weight
+        names = self.distribution_arg_names
+        if centres := [names.index(name) for name in ("loc", "scale") if name in names]:
+            return self.separate(gradient.T, hessian.T, centres[0])
+        return gradient / hessian.mean(axis=0), hessian / hessian.mean(axis=0)  # a gamma's mean needs both parameters
 
 
 class ZeroAdjusted(Objective):
