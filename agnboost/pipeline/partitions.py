@@ -4,7 +4,6 @@ from itertools import accumulate
 from typing import Any
 
 import pandas as pd
-from astropy.table import Table
 
 from agnboost.errors import AGNBoostError, require
 from agnboost.pipeline.stream import Prepare, Work
@@ -12,7 +11,7 @@ from agnboost.tables import CHUNK_ROWS, iter_chunks, read_table
 from agnboost.tables.frames import to_frame
 
 
-def map_frame(prepare: Prepare[Table], frame: Any) -> Any:
+def map_frame(prepare: Prepare, frame: Any) -> Any:
     """A lazy Dask DataFrame with the partitions and the index of `frame`.
 
     The first partition that has rows is computed now, for `prepare`.
@@ -38,7 +37,7 @@ def map_frame(prepare: Prepare[Table], frame: Any) -> Any:
     return dd.from_delayed(results, meta=template, divisions=frame.divisions, verify_meta=False)
 
 
-def _partition(work: Work[Table], frame: pd.DataFrame, start: int, template: pd.DataFrame) -> pd.DataFrame:
+def _partition(work: Work, frame: pd.DataFrame, start: int, template: pd.DataFrame) -> pd.DataFrame:
     frames = []
     for chunk in iter_chunks(frame).tables:
         frames.append(to_frame(work(chunk, start)))

@@ -1,6 +1,6 @@
 """The loop that takes a catalogue through any function in chunks, with memory that does not grow with its length."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -11,18 +11,19 @@ from tqdm import tqdm
 
 from agnboost.files import PathLike
 from agnboost.pipeline.scheduler import cluster_map
-from agnboost.tables import CHUNK_ROWS, Chunks, check_table_output, iter_chunks, table_writer
+from agnboost.tables import CHUNK_ROWS, check_table_output, iter_chunks, table_writer
 
+C = TypeVar("C", bound=Sized)
 T = TypeVar("T")
 
 # `prepare` looks at the first chunk, in this process, and returns the work. The work takes a chunk and the number of
 # rows before it, and may run in another process.
-Work = Callable[[Table, int], T]
-Prepare = Callable[[Table], Work[T]]
+Work = Callable[[Table, int], Table]
+Prepare = Callable[[Table], Work]
 
 
 def stream_file(
-    prepare: Prepare[Table],
+    prepare: Prepare,
     source: Any,
     output: PathLike,
     *,
@@ -42,27 +43,32 @@ def stream_file(
 
 @contextmanager
 def map_chunks(
-    prepare: Prepare[T], chunks: Chunks, *, scheduler: Any = None, progress: bool = True
+    prepare: Callable[[C], Callable[[C, int], T]],
+    chunks: tuple[int, Iterator[C]],
+    *,
+    scheduler: Any = None,
+    progress: bool = True,
 ) -> Iterator[Iterator[T]]:
-    """The work's result for each chunk, in order. `scheduler` is as for `cluster_map`."""
-    first = next(chunks.tables)
+    """The work's result for each chunk, in order. `chunks` is the number of rows, and the chunks."""
+    total, parts = chunks
+    first = next(parts)
     work = prepare(first)
 
-    def numbered() -> Iterator[tuple[Table, int]]:
+    def numbered() -> Iterator[tuple[C, int]]:
         start = 0
-        for table in chain([first], chunks.tables):
-            yield table, start
-            start += len(table)
+        for part in chain([first], parts):
+            yield part, start
+            start += len(part)
 
     def results() -> Iterator[T]:
         for rows, result in mapper(partial(_counted, work), numbered()):
             yield result
             bar.update(rows)
 
-    quiet = not progress or len(first) == chunks.rows
-    with cluster_map(scheduler) as mapper, tqdm(total=chunks.rows, unit=" rows", unit_scale=True, disable=quiet) as bar:
+    quiet = not progress or len(first) == total
+    with cluster_map(scheduler) as mapper, tqdm(total=total, unit=" rows", unit_scale=True, disable=quiet) as bar:
         yield results()
 
 
-def _counted(work: Work[T], item: tuple[Table, int]) -> tuple[int, T]:
+def _counted(work: Callable[[C, int], T], item: tuple[C, int]) -> tuple[int, T]:
     return len(item[0]), work(*item)
