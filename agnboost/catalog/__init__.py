@@ -2,6 +2,6 @@
 
 from agnboost.catalog.cells import column_values
 from agnboost.catalog.layout import BandColumns, Catalog, Layout
-from agnboost.catalog.read import catalog_chunks, find_layout, read_catalog
+from agnboost.catalog.read import catalog_chunks, read_catalog
 
-__all__ = ["BandColumns", "Catalog", "Layout", "catalog_chunks", "column_values", "find_layout", "read_catalog"]
+__all__ = ["BandColumns", "Catalog", "Layout", "catalog_chunks", "column_values", "read_catalog"]

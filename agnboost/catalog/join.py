@@ -12,7 +12,7 @@ from astropy import units as u
 from astropy.table import Column, MaskedColumn, Table
 
 from agnboost.catalog.cells import column_values, listed, missing_column
-from agnboost.catalog.layout import IMPUTED
+from agnboost.catalog.layout import FORMER_LIMIT, IMPUTED
 from agnboost.catalog.names import conventional_column, parse_names
 from agnboost.catalog.units import parse_unit
 from agnboost.errors import AGNBoostError
@@ -151,7 +151,7 @@ def _join(left: Table, right: Table, keys: tuple[str, str], label: str, how: How
         mask = np.concatenate([np.ma.getmaskarray(left[ours])[own], np.ma.getmaskarray(right[theirs])[alone]])
         columns[ours] = MaskedColumn(np.concatenate(values), mask=mask, unit=left[ours].unit)
     for name, column in right.columns.items():
-        stem = name.removesuffix(IMPUTED)  # a mark follows its column
+        stem = name.removesuffix(IMPUTED).removesuffix(FORMER_LIMIT)  # a mark follows its column
         if name != key:
             columns[_free_name(stem, label, left, right) + name[len(stem) :]] = _take(column, right_rows)
     if separation is not None:

@@ -9,10 +9,10 @@ from astropy.table import Column, Table
 
 from agnboost.catalog import cells
 from agnboost.catalog.units import Unit
-from agnboost.photometry import Array, Photometry
+from agnboost.photometry import LIMIT, Array, Photometry
 from cigale_mocks.bands import short_name
 
-IMPUTED = "_imputed"
+IMPUTED, FORMER_LIMIT = "_imputed", "_limit"
 _BLOCK_ROWS = 4096  # a block of every band stays in the cache
 
 
@@ -93,11 +93,14 @@ class Layout:
     @staticmethod
     def _stored(table: Table, band: BandColumns, first_row: int) -> tuple[Array, Array]:
         value = cells.stored_values(table, band.flux, first_row)
-        if band.flux + IMPUTED in table.columns:
-            value = np.where(cells.stored_values(table, band.flux + IMPUTED, first_row) > 0, np.nan, value)
-        if band.error is None:
-            return value, np.broadcast_to(0.0, value.shape)
-        return value, cells.stored_values(table, band.error, first_row)
+        spread = np.broadcast_to(0.0, len(table))
+        if band.error is not None:
+            spread = cells.stored_values(table, band.error, first_row)
+        if band.flux + IMPUTED not in table.columns:
+            return value, spread
+        # An imputed cell is read as what it was before: an upper limit, or not observed.
+        imputed = _optional(table, band.flux + IMPUTED) > 0
+        return np.where(imputed, _optional(table, band.flux + FORMER_LIMIT), value), np.where(imputed, -1, spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,22 +143,33 @@ class Catalog:
         """A copy of the table with these cells of `photometry` written into its own columns and units.
 
         `imputed` is a mask of the photometry's shape. Each of its bands that the table has gets a column
-        `<flux column>_imputed`, whose true cells are read back as not observed. No other cell changes.
+        `<flux column>_imputed`, and upper limits that were filled are kept in `<flux column>_limit`. So the copy
+        reads back as the same photometry as the original. No other cell changes.
         """
         table = self.table.copy()
-        for band in self.layout.columns:
+        for band, states in zip(self.layout.columns, self.photometry.state.T, strict=True):
             if band.band not in photometry.bands:
                 continue
             index = photometry.bands.index(band.band)
             rows, mark = imputed[:, index], band.flux + IMPUTED
+            earlier = _optional(table, mark) > 0
+            if (limits := rows & ~earlier & (states == LIMIT)).any():
+                kept = np.where(limits, self.column(band.flux), _optional(table, band.flux + FORMER_LIMIT))
+                unit = table[cells.locate(table, band.flux)[0]].unit
+                table[band.flux + FORMER_LIMIT] = Column(
+                    kept, unit=unit, description="The upper limit, before imputing"
+                )
             with np.errstate(all="ignore"):
                 values = band.from_mjy(photometry.flux[rows, index], photometry.error[rows, index])
             for name, value in zip((band.flux, band.error), values, strict=True):
                 if name is not None and rows.any():
                     _write(table, name, rows, value)
-            earlier = cells.column_values(table, mark) > 0 if mark in table.columns else False
             table[mark] = Column(rows | earlier, description=f"Whether {band.flux} was imputed, not measured")
         return table
+
+
+def _optional(table: Table, name: str) -> Array:
+    return cells.column_values(table, name) if name in table.columns else np.full(len(table), np.nan)
 
 
 def _write(table: Table, name: str, rows: Array, values: Array) -> None:

@@ -121,7 +121,7 @@ def parse_name(column: str, own_bands: tuple[str, ...] = ()) -> ColumnName | Non
     if found is None or _find_band(found[1], {}):  # a second band makes it a colour
         return None
     band, rest = found
-    words = set()
+    words: set[str] = set()
     for word in rest:
         compound = _COMPOUND.fullmatch(word)
         words |= set(filter(None, compound.groups())) if compound else {word}

@@ -1,15 +1,15 @@
-"""Reading a catalogue, whole or in chunks."""
+"""Reading a catalogue."""
 
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from astropy.table import Table
+import numpy as np
 
 from agnboost.catalog.column_map import load_column_map
 from agnboost.catalog.join import photometry_source
-from agnboost.catalog.layout import Catalog, Layout
+from agnboost.catalog.layout import Catalog
 from agnboost.catalog.matching import Field, Wishes, match_columns
 from agnboost.catalog.units import check_units
 from agnboost.errors import AGNBoostError
@@ -62,12 +62,22 @@ def read_catalog(
     log.info("%s", layout)
     for note in layout.notes:
         log.warning("%s", note)
+    _warn_of_blank_errors(catalog)
     return catalog
 
 
-def find_layout(first_chunk: Table, **options: Any) -> Layout:
-    """How `read_catalog`, with these options, reads this table: `layout.read` then reads the other chunks alike."""
-    return read_catalog(first_chunk, **{**options, "hdu": None}).layout
+def _warn_of_blank_errors(catalog: Catalog) -> None:
+    """A band whose error column is empty would otherwise vanish without a word."""
+    for band, states in zip(catalog.layout.columns, catalog.photometry.state.T, strict=True):
+        if (
+            not states.any()
+            and band.error
+            and np.isnan(catalog.column(band.error)).all()
+            and (catalog.column(band.flux) > 0).any()
+        ):
+            logging.getLogger("agnboost").warning(
+                f"{band.error} is blank, so {band.flux} counts as not observed: remove {band.error} to use it"
+            )
 
 
 def catalog_chunks(
