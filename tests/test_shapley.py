@@ -28,10 +28,15 @@ def test_exact_values_are_the_mean_gain_over_all_orders():
 def test_sampled_values_lie_within_their_errors_of_the_known_ones():
     """Three players earn 1 together and nothing apart, so each is worth a third; the rest earn their own pay."""
     pay = np.linspace(0, 1, EXACT_PLAYERS + 8)
-    ours = shapley_values(lambda masks: (masks[:, :3].all(axis=1) + masks @ pay)[:, None], len(pay))
-    assert_allclose(ours.values[3:, 0], pay[3:], atol=1e-12)
-    assert (np.abs(ours.values[:3, 0] - pay[:3] - 1 / 3) < 3 * ours.errors[:3, 0]).all()
-    assert ours.errors.max() < 0.06
+
+    def worth(masks):
+        return (masks[:, :3].all(axis=1) + masks @ pay)[:, None]
+
+    runs = [shapley_values(worth, len(pay), seed=seed) for seed in range(12)]
+    assert_allclose(runs[0].values[3:, 0], pay[3:], atol=1e-12)
+    pulls = np.array([(run.values[:3, 0] - pay[:3] - 1 / 3) / run.errors[:3, 0] for run in runs])
+    assert 0.6 < np.sqrt(np.mean(pulls**2)) < 1.5
+    assert runs[0].errors.max() < 0.03
 
 
 @settings(derandomize=True, max_examples=15, deadline=None)

@@ -5,7 +5,8 @@ Every term is a standard deviation in the target's units.
 - Aleatoric: the width of the predicted distribution. Pooling adds the gap between the trees' mean and the network's
   to that width; it is taken out here, because it is epistemic.
 - Epistemic: the spread of the mean over a virtual ensemble of the trees, and between the trees and the network. The
-  two count equally, since their pooling weights hold only for photometry like the training set.
+  two count equally, since their pooling weights hold only for photometry like the training set. A target that has no
+  trees, such as the stellar mass, gets the spread that these redshifts cause in it.
 - Photometric: the spread of the estimate when the fluxes are redrawn from their errors.
 - Total: aleatoric and epistemic in quadrature. A model that was trained on noise has the photometric term inside its
   distribution already, so that is added only for the `paper` recipe.
@@ -18,7 +19,7 @@ from astropy.table import Column, Table, hstack
 
 from agnboost.catalog import read_catalog
 from agnboost.errors import AGNBoostError
-from agnboost.model.model import Model
+from agnboost.model.model import Model, known_redshifts
 from agnboost.model.store import load_model
 from agnboost.parallel import BLOCK_ROWS, map_blocks
 from agnboost.photometry import MEASURED, Array, Photometry
@@ -44,7 +45,7 @@ def uncertainty_budget(
     """
     model = model or load_model()
     catalog = read_catalog(source, **{"bands": model.bands, **options})
-    known_z = None if known_redshift is None else catalog.column(known_redshift)
+    known_z = None if known_redshift is None else known_redshifts(catalog, known_redshift)
     columns = budget_columns(model, catalog.photometry, known_z=known_z, only=only, draws=draws, seed=seed)
     return hstack([catalog.identity, columns])
 
@@ -68,7 +69,7 @@ def budget_columns(
         return None if known_z is None else known_z[rows]
 
     count = len(photometry)
-    modelled = map_blocks(lambda rows: _model_variances(model, photometry[rows], redshifts(rows), only), count, 512)
+    modelled = map_blocks(lambda rows: _model_variances(model, photometry[rows], redshifts(rows), only), count, 256)
     noisy = map_blocks(
         lambda rows: _photometric_variances(model, photometry[rows], redshifts(rows), only, deviates),
         count,
@@ -88,24 +89,41 @@ def budget_columns(
 def _model_variances(model: Model, photometry: Photometry, known_z: Array | None, only: str | None) -> dict[str, Array]:
     """The aleatoric and epistemic variances, (2, N) for each target."""
     reported = model.distributions(photometry, known_z=known_z, only=only)
-    sides = ("trees", "network") if model.network is not None else ()
-    halves = [model.distributions(photometry, known_z=known_z, only=side) for side in sides]
-    features = model.tree_features(photometry)
     variances = {}
-    for name, distribution in reported.items():
-        aleatoric, epistemic = distribution.std() ** 2, np.zeros(len(photometry))
-        with np.errstate(invalid="ignore"):  # heavy tails make a mean infinite
-            if name in model.trees:
-                members = model.trees[name].virtual_ensemble(features, MEMBERS)
-                epistemic += np.var([member.mean() for member in members], axis=0)
-            if halves and name in model.trees:
-                trees, network = (half[name].mean() for half in halves)
-                epistemic += ((trees - network) / 2) ** 2
-                # The law of total variance: pooling in shares w and 1 - w has added w (1 - w) (trees - network)^2.
-                pooled = distribution.mean()
-                aleatoric = np.maximum(aleatoric - np.maximum((trees - pooled) * (pooled - network), 0), 0)
-        variances[name] = np.where(distribution.valid, [aleatoric, epistemic], np.nan)
+    with np.errstate(invalid="ignore"):  # heavy tails make a mean infinite
+        means = _opinions(model, photometry, known_z)
+        for name, distribution in reported.items():
+            aleatoric, epistemic = distribution.std() ** 2, np.zeros(len(photometry))
+            if name in means:
+                network, *members = means[name]
+                gap = (members[-1] - network) ** 2
+                epistemic = np.var(members, axis=0) + gap / 4
+                if name in model.trees and only is None:
+                    # The law of total variance says how much of the pooled width is that gap.
+                    share = model.tree_shares.get(name, 0.5)
+                    aleatoric = np.maximum(aleatoric - share * (1 - share) * gap, 0)
+            variances[name] = np.where(distribution.valid, [aleatoric, epistemic], np.nan)
     return variances
+
+
+def _opinions(model: Model, photometry: Photometry, known_z: Array | None) -> dict[str, Array]:
+    """Each target's (1 + MEMBERS, N) means: the network's, then the virtual ensemble's, which ends with the whole trees.
+
+    With no network, the whole trees stand in for it. A target without trees is predicted at each of the redshifts.
+    """
+    free = model.tree_features(photometry)
+    told = free if known_z is None else model.tree_features(photometry, known_z=known_z)
+    network = model.distributions(photometry, known_z=known_z, only="network") if model.network else {}
+    means = {}
+    for name, trees in model.trees.items():
+        members = trees.virtual_ensemble(free if name == "z" else told, MEMBERS)
+        means[name] = np.array([each.mean() for each in (network.get(name, members[-1]), *members)])
+    if (others := [name for name in network if name not in means]) and "z" in means:
+        redshifts = means["z"] if known_z is None else np.where(np.isnan(known_z), means["z"], known_z)
+        copies = photometry[np.tile(np.arange(len(photometry)), len(redshifts))]
+        given = model.distributions(copies, known_z=redshifts.ravel(), only="network", targets=others)
+        means |= {name: given[name].mean().reshape(redshifts.shape) for name in others}
+    return means
 
 
 def _deviates(draws: int, bands: int, seed: int) -> Array:

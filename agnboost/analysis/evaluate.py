@@ -3,23 +3,23 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
 from agnboost import metrics
+from agnboost.catalog import read_catalog
 from agnboost.distributions import Distribution
 from agnboost.errors import AGNBoostError
 from agnboost.metrics import Measurement
+from agnboost.model.model import Model
+from agnboost.model.result import AGN_THRESHOLD
+from agnboost.model.store import load_model
 from agnboost.parallel import map_blocks
 from agnboost.photometry import Array
 from agnboost.targets import Target
 
-if TYPE_CHECKING:
-    from agnboost.model.model import Model
-
-AGN_THRESHOLD = 0.3
 MAX_DRAWS = 10_000
 
 
@@ -73,7 +73,7 @@ class Evaluation:
 def evaluate(
     source: Any,
     *,
-    model: "Model | None" = None,
+    model: Model | None = None,
     truth: Mapping[str, str] | None = None,
     known_redshift: str | None = None,
     only: str | None = None,
@@ -86,9 +86,6 @@ def evaluate(
     `truth` maps a target to its column where that has no usual name, as in {"z": "zs"}. Errors come from `draws`
     bootstrap resamplings. The other options are those of `Model.predict`.
     """
-    from agnboost.catalog import read_catalog
-    from agnboost.model.store import load_model
-
     if not 0 <= draws <= MAX_DRAWS:
         raise AGNBoostError(f"the bootstrap takes 0 to {MAX_DRAWS:,} draws, not {draws:,}")
     model = model or load_model()
@@ -101,9 +98,12 @@ def evaluate(
         raise AGNBoostError(f"no row has a true value in {' or '.join(columns.values())}, so nothing can be scored")
 
     result = model.predict(catalog[labelled], known_redshift=known_redshift, only=only)
-    distributions = {name: result[name] for name in truths}
+    if not (distributions := {name: result[name] for name in truths if name in result.targets}):
+        raise AGNBoostError(
+            f"the trees give {', '.join(result.targets)}, and the catalogue has no true values of those"
+        )
     estimates = {name: model.estimate(name, distribution) for name, distribution in distributions.items()}
-    truths = {name: true[labelled] for name, true in truths.items()}
+    truths = {name: truths[name][labelled] for name in distributions}
     scored = score(distributions, estimates, truths, draws=draws, seed=seed)
     return Evaluation({name: replace(scores, column=columns[name]) for name, scores in scored.targets.items()})
 

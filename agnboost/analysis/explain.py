@@ -13,7 +13,7 @@ from agnboost.analysis.shapley import shapley_values
 from agnboost.catalog import Catalog, read_catalog
 from agnboost.errors import AGNBoostError
 from agnboost.features import feature_names
-from agnboost.model.model import Model
+from agnboost.model.model import Model, known_redshifts
 from agnboost.model.store import load_model
 from agnboost.parallel import map_blocks
 from agnboost.photometry import ABSENT, LIMIT, Array, Photometry
@@ -105,7 +105,7 @@ def explain(
     index = _find_row(catalog, id, row)
     label = str(catalog.identity["id"][index])
     photometry = catalog.photometry[index : index + 1].select(model.bands)
-    known_z = None if known_redshift is None else catalog.column(known_redshift)[index : index + 1]
+    known_z = None if known_redshift is None else known_redshifts(catalog, known_redshift)[index : index + 1]
     answers = model.distributions(photometry, known_z=known_z, targets=names)
     observed = np.flatnonzero(photometry.state[0] != ABSENT)
     if not len(observed) or not all(answers[name].valid.all() for name in names):

@@ -35,14 +35,14 @@ def follow_up(
     `<target>_std` is the mean standard deviation afterwards, and `<target>_narrowing` the share by which it has fallen.
     `depth` is a 5 sigma AB magnitude, for all bands or by band; other bands get the model's typical errors.
     """
-    source = model.typical_errors(source.select(model.bands))
+    source = model.typical_errors(source)
     stated = _stated_errors(depth, model.bands)
-    restored = model.restore(source)
-    bands = np.flatnonzero((source.state[0] == ABSENT) & np.isfinite(restored.log_flux[0]))
+    log_flux, scatter = _expected(model, source, known_z)
+    bands = np.flatnonzero((source.state[0] == ABSENT) & np.isfinite(log_flux))
 
     # Every band meets the same evenly spread deviates, so that chance does not decide the ranking.
     spread = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
-    true = 10.0 ** (restored.log_flux[0, bands, None] + restored.scatter[0, bands, None] * spread)
+    true = 10.0 ** (log_flux[bands, None] + scatter[bands, None] * spread)
     trials = source[np.zeros(true.size, dtype=int)]
     added = np.arange(len(model.bands)) == np.repeat(bands, DRAWS)[:, None]
     flux = np.where(added, true.reshape(-1, 1), trials.flux)
@@ -54,13 +54,24 @@ def follow_up(
     before = model.distributions(source, known_z=known_z, targets=targets)
     after = model.distributions(trials, known_z=None if known_z is None else known_z.repeat(true.size), targets=targets)
     table = Table({"band": np.array(model.bands)[bands]})
-    table["expected_mag"] = _magnitude(10.0 ** restored.log_flux[0, bands])
+    table["expected_mag"] = _magnitude(10.0 ** log_flux[bands])
     table["depth"] = _magnitude(DEPTH_SIGMA * trials.error[added].reshape(true.shape).min(axis=1))
     for name in targets:
         table[f"{name}_std"] = std = after[name].std().reshape(true.shape).mean(axis=1)
         table[f"{name}_narrowing"] = 1 - std / before[name].std()
     table.sort(f"{targets[0]}_std")
     return table
+
+
+def _expected(model: Model, source: Photometry, known_z: Array | None) -> Array:
+    """log10 of each band's flux, and its 1 sigma in dex: from the network, else from the imputer, else NaN."""
+    if model.network is not None:
+        return np.array(model.restore(source, known_z=known_z), dtype=float)[:, 0]
+    if model.imputer is None:
+        return np.full((2, len(model.bands)), np.nan)
+    imputed = model.imputer.estimate(source)
+    arranged = Photometry.measured(model.imputer.bands, imputed.value, imputed.error).select(model.bands)
+    return np.array([arranged.flux[0], arranged.error[0]], dtype=float)
 
 
 def _magnitude(flux: Array) -> Array:

@@ -38,11 +38,12 @@ def _exact(worth: Callable[[Array], Array], players: int) -> Shapley:
 def _sampled(worth: Callable[[Array], Array], players: int, seed: int) -> Shapley:
     """The mean gain on joining, over random orders. Each order's gains add up, so their mean does too.
 
-    An order comes with its rotations, which put every player in every place once: the first places matter most.
+    Orders come in Latin squares, which put every player in every place once, since the first places matter most.
     """
     rounds = -(-ORDERS // players)
-    first = np.random.default_rng(seed).random((rounds, players)).argsort(axis=1)
-    places = (first[:, None] + np.arange(players)[:, None]) % players  # (round, rotation, player)
+    first, shuffle = np.random.default_rng(seed).random((2, rounds, 1, players)).argsort(axis=-1)
+    rotations = (first + np.arange(players)[:, None]) % players
+    places = np.take_along_axis(shuffle, rotations, axis=2)  # (round, order, player)
     masks = places[:, :, None] < np.arange(players + 1)[:, None]
     distinct, index = np.unique(masks.reshape(-1, players), axis=0, return_inverse=True)
     outputs = worth(distinct)[index.reshape(masks.shape[:-1])]
