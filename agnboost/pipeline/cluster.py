@@ -4,7 +4,7 @@ from typing import Any
 
 from astropy.table import Table
 
-from agnboost.catalog import read_catalog
+from agnboost.catalog import find_layout
 from agnboost.files import PathLike
 from agnboost.model.model import Model
 from agnboost.model.store import load_model
@@ -26,10 +26,10 @@ def predict_dask(
 
     The first partition is read at once, to find the bands. The other options are those of `read_catalog`.
     """
-    prediction = Prediction(model if isinstance(model, Model) else load_model(model), known_redshift, only, budget)
+    prediction = Prediction(load_model(model), known_redshift, only, budget)
 
     def prepare(first: Table) -> Work:
-        layout = read_catalog(first, **{"bands": prediction.model.bands, **options}).layout
+        layout = find_layout(first, bands=prediction.model.bands, **options)
         return lambda chunk, start: prediction(layout.read(chunk, start))[0]
 
     return map_frame(prepare, frame)

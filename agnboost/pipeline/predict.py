@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from astropy.table import Table
 
-from agnboost.catalog import Catalog, catalog_chunks
+from agnboost.catalog import Catalog, find_layout, photometry_source
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike, atomic, check_output, same_file, writing
 from agnboost.model.model import Model
@@ -19,8 +19,8 @@ from agnboost.model.store import load_model
 from agnboost.photometry import Array
 from agnboost.pipeline.densities import Grid, bin_densities, bin_edges
 from agnboost.pipeline.stream import map_chunks
-from agnboost.tables import CHUNK_ROWS, check_table_output, table_writer
-from agnboost.tables.chunks import chunk_rows as fitting_rows
+from agnboost.tables import CHUNK_ROWS, check_table_output, iter_chunks, table_writer
+from agnboost.tables.chunks import fitting_rows
 from agnboost.tables.qp import check_qp_name, qp_writer
 
 BUDGET_ROWS = 2048  # a few seconds' work, so that the progress bar moves
@@ -101,20 +101,19 @@ def predict_file(
             raise AGNBoostError(f"{pdfs} cannot hold both the results and the distributions: name two files")
     elif pdf_target or pdf_grid:
         raise AGNBoostError("--pdf-target and --pdf-grid describe a file of distributions: name it with --pdfs")
-    model = model if isinstance(model, Model) else load_model(model)
-    bins = None if pdfs is None else _bins(model, pdf_target, pdf_grid)
-    prediction = Prediction(model, known_redshift, only, budget, bins)
-    rows = min(
-        chunk_rows, BUDGET_ROWS if budget else chunk_rows, fitting_rows(chunk_rows, 0, len(bins[1]) if bins else 1)
-    )
-    total, catalogs = catalog_chunks(source, rows=rows, **{"bands": model.bands, **options})
-    chosen = {**options, "known_redshift": known_redshift, "only": only, "budget": budget}
-    notes = {"MODEL": model.identity, **_provenance(source, chosen)}
+    loaded = load_model(model)
+    bins = None if pdfs is None else _bins(loaded, pdf_target, pdf_grid)
+    prediction = Prediction(loaded, known_redshift, only, budget, bins)
+    notes = _provenance(source, {**options, "known_redshift": known_redshift, "only": only, "budget": budget})
+    rows = fitting_rows(min(chunk_rows, BUDGET_ROWS) if budget else chunk_rows, len(bins[1]) if bins else 1)
+    given = source.table if isinstance(source, Catalog) else source
+    chunks = iter_chunks(*photometry_source(given, options.get("hdu"), loaded.bands), rows=rows)
 
-    def prepare(first: Catalog) -> Any:
+    def prepare(first: Table) -> Callable[[Table, int], tuple[Table, Array | None]]:
+        layout = source.layout if isinstance(source, Catalog) else find_layout(first, bands=loaded.bands, **options)
         if scheduler is not None:
-            prediction(first[:1])  # refusals and notices come from this process, before a cluster starts
-        return lambda catalog, _: prediction(catalog)
+            prediction(layout.read(first[:1]))  # refusals and notices come from this process, before a cluster starts
+        return lambda chunk, start: prediction(layout.read(chunk, start))
 
     # Both files are complete before either replaces an earlier one.
     with ExitStack() as stack:
@@ -122,15 +121,16 @@ def predict_file(
         append = stack.enter_context(table_writer(output))
         if pdfs and temporary and bins:
             stack.enter_context(writing(pdfs))
-            append_densities = stack.enter_context(qp_writer(temporary, bins[1], total, {**notes, "TARGET": bins[0]}))
-        results = stack.enter_context(map_chunks(prepare, (total, catalogs), scheduler=scheduler, progress=progress))
+            described = {"MODEL": loaded.identity, "TARGET": bins[0], **notes}
+            append_densities = stack.enter_context(qp_writer(temporary, bins[1], chunks.rows, described))
+        results = stack.enter_context(map_chunks(prepare, chunks, scheduler=scheduler, progress=progress))
         for table, densities in results:
-            table.meta = {**notes, **table.meta}
+            table.meta.update(notes)
             with writing(output):
                 append(table)
             if densities is not None:
                 append_densities(densities, table)
-    return total
+    return chunks.rows
 
 
 def _bins(model: Model, target: str | None, grid: Grid | None) -> tuple[str, Array]:

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -26,9 +27,9 @@ class Chunks(NamedTuple):
     tables: Iterator[Table]
 
 
-def chunk_rows(rows: int | None, total: int, cells: int) -> int:
-    """The rows in a chunk: all of them for None, and fewer than `rows` if a row has very many `cells`."""
-    return max(1, total if rows is None else min(rows, CHUNK_CELLS // max(cells, 1)))
+def fitting_rows(rows: int | None, cells: int) -> int:
+    """The rows in a chunk: any number for None, and fewer than `rows` if a row has very many `cells`."""
+    return sys.maxsize if rows is None else min(rows, max(CHUNK_CELLS // max(cells, 1), 1))
 
 
 def split(table: Table, rows: int | None) -> Chunks:

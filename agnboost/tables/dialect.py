@@ -72,7 +72,7 @@ def _attempt(lines: list[_Line], delimiter: str) -> tuple[tuple[bool, bool], Dia
         return None
     fitting = [line for line in lines if len(line.fields) == width]
     # Titles, group names, units and EAZY's second line of names may all stand above the first row of numbers.
-    above = []
+    above: list[_Line] = []
     for line in fitting:
         numbers = sum(bool(_NUMBER.fullmatch(field)) for field in line.fields)
         if 2 * numbers < width and (line.comment or not numbers or not above):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from astropy.table import Column, Table, meta
 
 from agnboost.tables.arrow import to_column
-from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, split
+from agnboost.tables.chunks import Chunks, check_columns, fitting_rows, split
 from agnboost.tables.dialect import WHITESPACE, Dialect
 from agnboost.tables.text import iter_cells, open_text
 
@@ -38,7 +38,7 @@ def read(path: Path, rows: int | None) -> Chunks:
             return split(Table.read([*lines, *file], format="ascii.ecsv"), rows)
     template = Table.read(lines, format="ascii.ecsv")
     dialect = Dialect(header.get("delimiter", WHITESPACE), names, len(lines), decimal_comma=False, units={})
-    step = chunk_rows(rows, 0, len(names)) if rows else None
+    step = fitting_rows(rows, len(names))
 
     def tables() -> Iterator[Table]:
         for cells in iter_cells(path, dialect, step, keep_blank_rows=True):

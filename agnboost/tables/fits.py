@@ -15,7 +15,7 @@ from astropy.io import fits
 from astropy.table import Column, Table
 
 from agnboost.errors import AGNBoostError
-from agnboost.tables.chunks import Chunks, chunk_rows, open_bytes, split
+from agnboost.tables.chunks import Chunks, fitting_rows, open_bytes, split
 
 BLOCK = 2880
 MAX_FIELDS = 999
@@ -41,7 +41,7 @@ def read(path: Path, index: int, rows: int | None) -> Chunks:
             return split(_table(hdu), rows)
         header, offset = hdu.header.copy(), hdu.fileinfo()["datLoc"]
     total, width = header["NAXIS2"], header["NAXIS1"]
-    step = chunk_rows(rows, total, width // 8)
+    step = fitting_rows(rows, width // 8)
 
     def tables() -> Iterator[Table]:
         with open_bytes(path) as file:
@@ -148,7 +148,7 @@ def _offset(dtype: np.dtype) -> int:
 def _stored(values: np.ndarray, null: int | None) -> np.ndarray:
     if values.dtype.kind == "b":
         return np.ma.filled(np.ma.where(values, ord("T"), ord("F")), 0)
-    values = np.ma.filled(values, {"S": b"", "f": np.nan, "c": np.nan}.get(values.dtype.kind, null))
+    values = np.ma.filled(values, b"" if values.dtype.kind == "S" else np.nan if null is None else null)
     if offset := _offset(values.dtype):
         return (values - values.dtype.type(offset)).view(f"i{values.dtype.itemsize}")
     return values

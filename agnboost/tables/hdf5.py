@@ -8,7 +8,7 @@ import numpy as np
 from astropy.table import Column, Table
 
 from agnboost.errors import AGNBoostError
-from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, with_astropy_header
+from agnboost.tables.chunks import Chunks, check_columns, fitting_rows, with_astropy_header
 
 
 def _columns(group: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -40,12 +40,12 @@ def read(path: Path, number: int, rows: int | None) -> Chunks:
         columns = _columns(item) if isinstance(item, h5py.Group) else dict.fromkeys(item.dtype.names, item)
         check_columns(list(columns))
         total = len(next(iter(columns.values())))
-    step = chunk_rows(rows, total, len(columns))
+    step = fitting_rows(rows, len(columns))
 
     def tables() -> Iterator[Table]:
         with h5py.File(path) as file:
             for start in range(0, max(total, 1), step):
-                yield _table(file, name, slice(start, start + step))
+                yield _table(file, name, slice(start, min(start + step, total)))
 
     return Chunks(total, tables())
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from astropy.table import Table, meta
 
 from agnboost.tables.arrow import from_arrow, to_arrow
-from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, with_astropy_header
+from agnboost.tables.chunks import Chunks, check_columns, fitting_rows, with_astropy_header
 
 _HEADER = b"table_meta_yaml"  # where astropy keeps units, descriptions and metadata
 
@@ -30,7 +30,7 @@ def read(path: Path, rows: int | None) -> Chunks:
             if rows is None or not total:
                 yield table(file.read())
             else:
-                yield from map(table, file.iter_batches(chunk_rows(rows, total, len(schema))))
+                yield from map(table, file.iter_batches(fitting_rows(rows, len(schema))))
 
     return Chunks(total, tables())
 

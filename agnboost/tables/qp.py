@@ -57,7 +57,7 @@ def _hdf5(path: Path, meta: dict[str, np.ndarray], rows: int, notes: Mapping[str
         nonlocal done
         put("data/pdfs", densities)
         for name, column in table.columns.items():
-            blank = {"f": np.nan, "U": "", "O": ""}.get(column.dtype.kind, 0)
+            blank: Any = {"f": np.nan, "U": "", "O": ""}.get(column.dtype.kind, 0)
             put(f"ancil/{name}", np.asarray(np.ma.filled(column.data, blank)))
             if blank == 0 and np.ma.is_masked(column):  # HDF5 has no blank integer
                 put(f"ancil/{name}_masked", column.mask)

@@ -13,7 +13,7 @@ from astropy.table import Table
 
 from agnboost.errors import AGNBoostError
 from agnboost.tables.arrow import from_arrow
-from agnboost.tables.chunks import Chunks, check_columns, chunk_rows, open_bytes
+from agnboost.tables.chunks import Chunks, check_columns, fitting_rows, open_bytes
 from agnboost.tables.dialect import WHITESPACE, Dialect, find_dialect
 
 BLANKS = ["", "-", "--", "---", "...", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "None", "NaN", "nan", "INDEF"]
@@ -28,7 +28,7 @@ def read(path: Path, rows: int | None) -> Chunks:
     with open_text(path) as file:
         dialect = find_dialect(file)
     check_columns(dialect.names)
-    step = chunk_rows(rows, 0, len(dialect.names)) if rows else None
+    step = fitting_rows(rows, len(dialect.names))
     types = dict.fromkeys(dialect.names, TYPES[0])
     # Where no column names the rows, their position does, and a row of blanks is a source without bands.
     named = any(map(_IDENTIFIER.fullmatch, dialect.names))
@@ -60,13 +60,13 @@ def open_text(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace")
 
 
-def iter_cells(path: Path, dialect: Dialect, rows: int | None, *, keep_blank_rows: bool) -> Iterator[pa.Table]:
+def iter_cells(path: Path, dialect: Dialect, rows: int, *, keep_blank_rows: bool) -> Iterator[pa.Table]:
     """Tables of text, of `rows` rows but for the last."""
     waiting = pa.schema(dict.fromkeys(dialect.names, pa.string())).empty_table()
     for text in _blocks(path, dialect):
         block = _split(text, dialect)
         waiting = pa.concat_tables([waiting, block if keep_blank_rows else _without_blank_rows(block)])
-        while rows and len(waiting) > rows:
+        while len(waiting) > rows:
             yield waiting[:rows]
             waiting = waiting[rows:]
     yield waiting
