@@ -4,7 +4,7 @@ from typing import Any
 
 from astropy.table import Table
 
-from agnboost.catalog import find_layout
+from agnboost.catalog import read_catalog
 from agnboost.files import PathLike
 from agnboost.model.model import Model
 from agnboost.model.store import load_model
@@ -29,7 +29,7 @@ def predict_dask(
     prediction = Prediction(load_model(model), known_redshift, only, budget)
 
     def prepare(first: Table) -> Work:
-        layout = find_layout(first, bands=prediction.model.bands, **options)
+        layout = read_catalog(first, bands=prediction.model.bands, **options).layout
         return lambda chunk, start: prediction(layout.read(chunk, start))[0]
 
     return map_frame(prepare, frame)

@@ -11,7 +11,7 @@ from typing import Any
 
 from astropy.table import Table
 
-from agnboost.catalog import Catalog, find_layout, photometry_source
+from agnboost.catalog import Catalog, catalog_chunks
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike, atomic, check_output, same_file, writing
 from agnboost.model.model import Model
@@ -19,7 +19,7 @@ from agnboost.model.store import load_model
 from agnboost.photometry import Array
 from agnboost.pipeline.densities import Grid, bin_densities, bin_edges
 from agnboost.pipeline.stream import map_chunks
-from agnboost.tables import CHUNK_ROWS, check_table_output, iter_chunks, table_writer
+from agnboost.tables import CHUNK_ROWS, check_table_output, table_writer
 from agnboost.tables.chunks import fitting_rows
 from agnboost.tables.qp import check_qp_name, qp_writer
 
@@ -106,14 +106,12 @@ def predict_file(
     prediction = Prediction(loaded, known_redshift, only, budget, bins)
     notes = _provenance(source, {**options, "known_redshift": known_redshift, "only": only, "budget": budget})
     rows = fitting_rows(min(chunk_rows, BUDGET_ROWS) if budget else chunk_rows, len(bins[1]) if bins else 1)
-    given = source.table if isinstance(source, Catalog) else source
-    chunks = iter_chunks(*photometry_source(given, options.get("hdu"), loaded.bands), rows=rows)
+    total, catalogs = catalog_chunks(source, rows=rows, bands=loaded.bands, **options)
 
-    def prepare(first: Table) -> Callable[[Table, int], tuple[Table, Array | None]]:
-        layout = source.layout if isinstance(source, Catalog) else find_layout(first, bands=loaded.bands, **options)
+    def prepare(first: Catalog) -> Callable[[Catalog, int], tuple[Table, Array | None]]:
         if scheduler is not None:
-            prediction(layout.read(first[:1]))  # refusals and notices come from this process, before a cluster starts
-        return lambda chunk, start: prediction(layout.read(chunk, start))
+            prediction(first[:1])  # refusals and notices come from this process, before a cluster starts
+        return lambda catalog, _: prediction(catalog)
 
     # Both files are complete before either replaces an earlier one.
     with ExitStack() as stack:
@@ -122,15 +120,15 @@ def predict_file(
         if pdfs and temporary and bins:
             stack.enter_context(writing(pdfs))
             described = {"MODEL": loaded.identity, "TARGET": bins[0], **notes}
-            append_densities = stack.enter_context(qp_writer(temporary, bins[1], chunks.rows, described))
-        results = stack.enter_context(map_chunks(prepare, chunks, scheduler=scheduler, progress=progress))
+            append_densities = stack.enter_context(qp_writer(temporary, bins[1], total, described))
+        results = stack.enter_context(map_chunks(prepare, (total, catalogs), scheduler=scheduler, progress=progress))
         for table, densities in results:
             table.meta.update(notes)
             with writing(output):
                 append(table)
             if densities is not None:
                 append_densities(densities, table)
-    return chunks.rows
+    return total
 
 
 def _bins(model: Model, target: str | None, grid: Grid | None) -> tuple[str, Array]:

@@ -1,6 +1,6 @@
 """The loop that takes a catalogue through any function in chunks, with memory that does not grow with its length."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from agnboost.files import PathLike
 from agnboost.pipeline.scheduler import cluster_map
-from agnboost.tables import CHUNK_ROWS, Chunks, check_table_output, iter_chunks, table_writer
+from agnboost.tables import CHUNK_ROWS, check_table_output, iter_chunks, table_writer
 
+C = TypeVar("C", bound=Sized)
 T = TypeVar("T")
 
 # `prepare` looks at the first chunk, in this process, and returns the work. The work takes a chunk and the number of
@@ -42,18 +43,18 @@ def stream_file(
 
 @contextmanager
 def map_chunks(
-    prepare: Callable[[Table], Callable[[Table, int], T]],
-    chunks: Chunks,
+    prepare: Callable[[C], Callable[[C, int], T]],
+    chunks: tuple[int, Iterator[C]],
     *,
     scheduler: Any = None,
     progress: bool = True,
 ) -> Iterator[Iterator[T]]:
-    """The work's result for each chunk, in order. `scheduler` is as for `cluster_map`."""
+    """The work's result for each chunk, in order. `chunks` is the number of rows, and the chunks."""
     total, parts = chunks
     first = next(parts)
     work = prepare(first)
 
-    def numbered() -> Iterator[tuple[Table, int]]:
+    def numbered() -> Iterator[tuple[C, int]]:
         start = 0
         for part in chain([first], parts):
             yield part, start
@@ -69,5 +70,5 @@ def map_chunks(
         yield results()
 
 
-def _counted(work: Callable[[Table, int], T], item: tuple[Table, int]) -> tuple[int, T]:
+def _counted(work: Callable[[C, int], T], item: tuple[C, int]) -> tuple[int, T]:
     return len(item[0]), work(*item)
