@@ -1,0 +1,157 @@
+"""Small networks in numpy alone: one gives a probability, and another a mixture density of redshift."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import expit, logit
+
+from agnboost.distributions import TRANSFORMS, Components, Distribution
+from agnboost.photometry import Array
+
+WIDTH, DEPTH, COMPONENTS = 128, 3, 6
+LEARNING_RATE = 4e-3
+LOG_SCALE_RANGE = (-6.0, 2.0)
+MIN_STEPS = 300
+
+Layers = Sequence[Sequence[Array]]
+Gradient = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A perceptron on asinh((x - centre) / scale), which tames long tails. A layer is (weights, bias)."""
+
+    centre: Array
+    scale: Array
+    layers: Layers
+
+    def outputs(self, x: Array) -> Array:
+        hidden = _squash(x, self.centre, self.scale)
+        for weights, bias in self.layers[:-1]:
+            hidden = hidden @ weights + bias
+            hidden *= _gate(hidden)
+        return hidden @ self.layers[-1][0] + self.layers[-1][1]
+
+    def predict(self, x: Array) -> Array:
+        """A classifier's probability."""
+        return expit(self.outputs(x)[:, 0].astype(float))
+
+    def distribution(self, x: Array) -> Distribution:
+        """A density network's redshifts, in the same family as the JWST model's."""
+        weight, loc, scale = _mixture(self.outputs(x))
+        return Distribution([Components("LogitLogistic", weight, (loc, scale))], "sigmoid")
+
+
+def fit_network(x: Array, y: Array, *, seed: int = 0) -> Network:
+    """A classifier. Fewer rows get more dropout; many rows get fewer epochs, so that the time is bounded."""
+    dropout, epochs = min(0.3 * (4000 / len(x)) ** 0.35, 0.4), np.clip(1e6 / len(x), 4, 25)
+    return _fit(x, y, logit([y.mean()]), binary_gradient, epochs=epochs, dropout=dropout, decay=0.1, seed=seed)
+
+
+def fit_density(x: Array, z: Array, *, seed: int = 0) -> Network:
+    """A mixture density network (Bishop 1994). Its components start at the quantiles of the training redshifts."""
+    t = logit(TRANSFORMS["sigmoid"].forward(z))
+    centres = np.quantile(t, (np.arange(COMPONENTS) + 0.5) / COMPONENTS)
+    start = np.concatenate([np.zeros(COMPONENTS), centres, np.full(COMPONENTS, np.log(t.std() / 4 + 0.01))])
+    dropout, epochs = min(0.2 * (1800 / len(x)) ** 0.7, 0.35), np.clip(1.2e6 / len(x), 5, 110)
+    return _fit(x, t, start, mixture_gradient, epochs=epochs, dropout=dropout, decay=0.03, seed=seed)
+
+
+def binary_gradient(outputs: Array, y: Array) -> Array:
+    """Of each row's log loss, with respect to its logit."""
+    return expit(outputs) - y[:, None]
+
+
+def mixture_gradient(outputs: Array, t: Array) -> Array:
+    """Of each row's negative log likelihood under its mixture of logistics, with respect to the outputs."""
+    weight, loc, scale = _mixture(outputs)
+    u = (t[:, None] - loc) / scale
+    log_density = np.log(weight / scale) - np.abs(u) - 2 * np.log1p(np.exp(-np.minimum(np.abs(u), 30)))
+    share, pull = _softmax(log_density), np.tanh(u / 2)
+    return np.concatenate([weight - share, -share * pull / scale, share * (1 - u * pull)], axis=1)
+
+
+def backpropagate(
+    layers: Layers, x: Array, y: Array, gradient: Gradient, slopes: Layers, masks: Array | None = None
+) -> None:
+    """Fill `slopes` with the gradient of the mean loss. `masks` multiply the hidden layers, for dropout."""
+    inputs, derivatives = [x], []
+    for index, (weights, bias) in enumerate(layers[:-1]):
+        linear = inputs[-1] @ weights + bias
+        gate = _gate(linear)
+        kept = gate if masks is None else gate * masks[index]
+        inputs.append(linear * kept)
+        derivatives.append(kept + inputs[-1] * (1 - gate))
+    delta = gradient(inputs[-1] @ layers[-1][0] + layers[-1][1], y) / len(x)
+    delta[np.abs(delta) < 1e-12] = 0  # products of these would be subnormal, which is slow
+    for index in reversed(range(len(layers))):
+        np.matmul(inputs[index].T, delta, out=slopes[index][0])
+        delta.sum(axis=0, out=slopes[index][1])
+        if index:
+            delta = (delta @ layers[index][0].T) * derivatives[index - 1]
+
+
+def _squash(x: Array, centre: Array, scale: Array) -> Array:
+    return np.arcsinh((x - centre) / scale, dtype=np.float32)
+
+
+def _gate(linear: Array) -> Array:
+    """The logistic function, through tanh, which numpy computes much faster."""
+    gate = np.tanh(0.5 * linear)
+    gate += 1
+    gate *= 0.5
+    return gate
+
+
+def _softmax(values: Array) -> Array:
+    weight = np.exp(np.maximum(values - values.max(axis=1, keepdims=True), -30))
+    return weight / weight.sum(axis=1, keepdims=True)
+
+
+def _mixture(outputs: Array) -> tuple[Array, Array, Array]:
+    weight, loc, log_scale = np.split(outputs, 3, axis=1)
+    return _softmax(weight), loc, np.exp(np.clip(log_scale, *LOG_SCALE_RANGE))
+
+
+def _views(flat: Array, sizes: Sequence[int]) -> Layers:
+    """The layers as views of one vector, which the optimiser then updates at once."""
+    blocks = np.split(flat, np.cumsum([(before + 1) * after for before, after in pairwise(sizes)])[:-1])
+    matrices = [block.reshape(-1, after) for block, after in zip(blocks, sizes[1:], strict=True)]
+    return [(matrix[:-1], matrix[-1]) for matrix in matrices]
+
+
+def _fit(
+    x: Array, y: Array, start: Array, gradient: Gradient, *, epochs: float, dropout: float, decay: float, seed: int
+) -> Network:
+    """AdamW with clipped gradients, and a learning rate that rises briefly and then falls to zero."""
+    generator = np.random.default_rng(seed)
+    low, centre, high = np.percentile(x, [16, 50, 84], axis=0).astype(np.float32)
+    scale = np.where(high > low, (high - low) / 2, np.float32(1))
+    x, y = _squash(x, centre, scale), y.astype(np.float32)
+
+    sizes = [x.shape[1], *[WIDTH] * DEPTH, len(start)]
+    count = sum((before + 1) * after for before, after in pairwise(sizes))
+    theta, slope, first, second, decays = np.zeros((5, count), dtype=np.float32)
+    layers, slopes = _views(theta, sizes), _views(slope, sizes)
+    for (weights, _), (decayed, _) in zip(layers, _views(decays, sizes), strict=True):
+        weights[:], decayed[:] = generator.normal(0, np.sqrt(1.5 / len(weights)), weights.shape), decay
+    layers[-1][0][:] *= 0.1
+    layers[-1][1][:] = start
+
+    batch = min(len(x), 128 if len(x) < 10_000 else 256)
+    steps, per_epoch = max(int(epochs * len(x) / batch), MIN_STEPS), len(x) // batch
+    # Drawing masks costs as much as the rest of a step, so each step takes a random window of one long draw.
+    masks = (generator.random((DEPTH, 32 * batch, WIDTH)) > dropout) / np.float32(1 - dropout)
+    for step in range(steps):
+        if step % per_epoch == 0:
+            batches = generator.permutation(len(x))[: per_epoch * batch].reshape(per_epoch, batch)
+        rows, window = batches[step % per_epoch], generator.integers(31 * batch)
+        backpropagate(layers, x[rows], y[rows], gradient, slopes, masks[:, window : window + batch])
+        slope /= max(float(np.linalg.norm(slope)), 1)
+        first += 0.1 * (slope - first)
+        second += 0.01 * (slope * slope - second)
+        rate = LEARNING_RATE * min((step + 1) / (0.05 * steps), (1 - step / steps) / 0.95)
+        theta -= rate * (first / (np.sqrt(second / (1 - 0.99 ** (step + 1))) + 1e-8) + decays * theta)
+    return Network(centre, scale, layers)
