@@ -55,7 +55,9 @@ class Nuclei:
 
 def _torus(nuclei: Nuclei) -> Array:
     temperatures = _TEMPERATURES.astype(np.float32)
-    cutoffs = (temperatures / column(nuclei.hot_temperature)) ** 4 + (column(nuclei.cool_temperature) / temperatures) ** 3
+    cutoffs = (temperatures / column(nuclei.hot_temperature)) ** 4 + (
+        column(nuclei.cool_temperature) / temperatures
+    ) ** 3
     weights = np.exp((column(nuclei.slope) * np.log(temperatures / 300) - cutoffs).clip(-30))
     weights /= weights.sum(axis=1, keepdims=True)
     weights += column(nuclei.hot_excess) * grid.node_weights(np.log(nuclei.hot_temperature), np.log(_TEMPERATURES))

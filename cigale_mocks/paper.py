@@ -46,10 +46,14 @@ _SKIRTOR_70 = {
     "disc": 0.692,
     "disc_slope": -0.5,
     "scattered": 0.003,
+    # Polar dust faces the disc's bright side and its ionising light, so it takes more than the disc that we see.
+    "polar_cover": 7.0,
     "envelope_temperature": 5000.0,
 }
-# Polar dust faces the disc's bright side and its ionising light, so it takes more than the disc that we see.
-_POLAR_COVER = {0.03: 10.0, 0.1: 7.0}
+# CIGALE's 2014 dust models over the 2007 ones that we have, in dex, by wavelength in um.
+_DUST_2014 = np.interp(
+    grid.RIPPLE_UM, [3.3, 4.5, 6.2, 7.7, 9.7, 11.3, 22, 40], [0.06, 0.22, 0.07, 0.05, 0.14, 0.02, 0.05, 0]
+)
 
 
 def table1_galaxies(row: Mapping[str, Array], window: Window) -> Galaxies:
@@ -68,13 +72,11 @@ def table1_galaxies(row: Mapping[str, Array], window: Window) -> Galaxies:
         gamma=row["gamma"],
         extra_dust=np.zeros((count, 2)),
         star_ripple=flat,
-        dust_ripple=flat,
+        dust_ripple=flat + _DUST_2014,
         **{name: np.full(count, value) for name, value in _FIXED_HOST.items()},
     )
-    polar_e_bv = row["polar_e_bv"][active]
     nuclei = Nuclei(
-        polar_a_v=2.9 * polar_e_bv,
-        polar_cover=np.interp(polar_e_bv, list(_POLAR_COVER), list(_POLAR_COVER.values())),
+        polar_a_v=2.9 * row["polar_e_bv"][active],
         polar_temperature=row["polar_temperature"][active],
         ripple=flat[active],
         **{name: np.full(active.sum(), value) for name, value in _SKIRTOR_70.items()},

@@ -57,7 +57,9 @@ def _checked(name: str, value: Any, default: Any) -> Any:
         return value
     value = value if isinstance(value, Mapping) else {"mean": value}
     if unknown := set(value) - _TERMS:
-        raise MockError(f"the prior {name} has the unknown term {min(unknown)!r}; terms are {', '.join(sorted(_TERMS))}")
+        raise MockError(
+            f"the prior {name} has the unknown term {min(unknown)!r}; terms are {', '.join(sorted(_TERMS))}"
+        )
     return value
 
 

@@ -145,7 +145,11 @@ class Survey:
         )
 
         agn = sampler.draw(priors["agn"])
-        active, red_dot, view = rng.random(count) < agn["chance"], rng.random(count) < agn["red_dot_chance"], rng.random(count)
+        active, red_dot, view = (
+            rng.random(count) < agn["chance"],
+            rng.random(count) < agn["red_dot_chance"],
+            rng.random(count),
+        )
         kind = np.select(
             [red_dot, active & (view < agn["type1_share"]), active & (view > 1 - agn["buried_share"]), active, passive],
             ["red_dot", "type1", "buried", "type2", "passive"],

@@ -11,6 +11,10 @@ def comma_list(text: str) -> list[str]:
 def add_catalog_arguments(parser: ArgumentParser) -> None:
     """The CATALOG positional, and how to read it."""
     parser.add_argument("catalog", metavar="CATALOG", help="FITS, ECSV, CSV, a text table, VOTable, Parquet or HDF5")
+    add_reading_arguments(parser)
+
+
+def add_reading_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading the catalogue")
     group.add_argument(
         "--unit", help="Jy, mJy, uJy, nJy, AB or vega (default: the columns' own; mJy for CIGALE's names)"
