@@ -90,6 +90,8 @@ class SGAIN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Learn from `X`, whose gaps are NaN. `errors` are 1 sigma; `upper` bounds the gaps that have a bound."""
         cells = Cells.of(validate_data(self, X, dtype=float, ensure_all_finite="allow-nan"), errors, upper)
         self._check(cells)
+        seen = cells.seen.astype("f4")
+        cells = cells.hide(_wild(cells))
         rng = np.random.default_rng(self.random_state)
         normal = Normal.fit(cells, rng)
         fold = rng.permutation(len(cells.value)) % self.folds
@@ -101,7 +103,7 @@ class SGAIN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         alpha = np.full(self.trials, self.best_.alpha)
         game = Game(winners.take(folds), deck, folds, alpha, batch_size=self.best_.batch_size, rate=LEARNING_RATE / 10)
         game.play(min(TRIAL_STEPS, self.best_.iterations), rng)
-        columns, seen = self.n_features_in_, cells.seen.astype("f4")
+        columns = self.n_features_in_
         draws = rng.standard_normal(((self.trials + 1) // 2, columns))
         ensemble = Ensemble(
             tuple(weight.detach().numpy() for weight in game.players.generator),
@@ -187,6 +189,13 @@ class SGAIN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 game.play(steps, rng)
                 done += steps
         return winners
+
+
+def _wild(cells: Cells) -> Array:
+    """Values far outside their column's range (8 sigma, were it normal). One of them would swamp a covariance."""
+    low, high = np.nanpercentile(cells.value, [5, 95], axis=0)
+    margin = np.where(high > low, 2 * (high - low), np.inf)
+    return (cells.value < low - margin) | (cells.value > high + margin)
 
 
 def _widening(ensemble: Ensemble, held_out: Array, cells: Cells, fold: Array, rng: np.random.Generator) -> Array:

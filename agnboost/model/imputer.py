@@ -9,7 +9,7 @@ import numpy as np
 from agnboost.errors import AGNBoostError, require
 from agnboost.parallel import map_blocks
 from agnboost.photometry import LIMIT, MEASURED, Array, Photometry
-from cigale_mocks.bands import pivot_um
+from cigale_mocks.bands import pivot_um, short_name
 from sgain import MIN_OBSERVED, MIN_ROWS, Cells, Ensemble, Imputed
 
 log = logging.getLogger("agnboost")
@@ -45,7 +45,9 @@ class FluxImputer:
         from sgain import SGAIN
 
         for band, count in zip(np.array(photometry.bands)[~learnable], counts[~learnable], strict=True):
-            log.warning("%s is not imputed: it has %d measurements, and SGAIN needs %d", band, count, MIN_OBSERVED)
+            log.warning(
+                "%s is not imputed: it has %d measurements, and SGAIN needs %d", short_name(band), count, MIN_OBSERVED
+            )
         names = sorted(band for band, keep in zip(photometry.bands, learnable, strict=True) if keep)
         places = {band: _place(band, index) for index, band in enumerate(names)}
         bands = tuple(sorted(names, key=places.__getitem__))
