@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 from astropy.table import Column, Table, hstack
 
-from agnboost.catalog import read_catalog
 from agnboost.errors import AGNBoostError
-from agnboost.model.model import Model, known_redshifts
+from agnboost.model.model import Model
 from agnboost.model.store import load_model
 from agnboost.parallel import BLOCK_ROWS, map_blocks
 from agnboost.photometry import MEASURED, Array, Photometry
@@ -44,10 +43,11 @@ def uncertainty_budget(
     The other options are those of `Model.predict`.
     """
     model = model or load_model()
-    catalog = read_catalog(source, **{"bands": model.bands, **options})
-    known_z = None if known_redshift is None else known_redshifts(catalog, known_redshift)
-    columns = budget_columns(model, catalog.photometry, known_z=known_z, only=only, draws=draws, seed=seed)
-    return hstack([catalog.identity, columns])
+    result = model.predict(source, known_redshift=known_redshift, only=only, **options)
+    columns = budget_columns(
+        model, result.catalog.photometry, known_z=result.known_z, only=only, draws=draws, seed=seed
+    )
+    return hstack([result.catalog.identity, columns])
 
 
 def budget_columns(
@@ -107,7 +107,7 @@ def _model_variances(model: Model, photometry: Photometry, known_z: Array | None
 
 
 def _opinions(model: Model, photometry: Photometry, known_z: Array | None) -> dict[str, Array]:
-    """Each target's (1 + MEMBERS, N) means: the network's, then the virtual ensemble's, which ends with the whole trees.
+    """Each target's (1 + MEMBERS, N) means: the network's, then the virtual ensemble's, the whole trees last.
 
     With no network, the whole trees stand in for it. A target without trees is predicted at each of the redshifts.
     """

@@ -99,9 +99,7 @@ def evaluate(
 
     result = model.predict(catalog[labelled], known_redshift=known_redshift, only=only)
     if not (distributions := {name: result[name] for name in truths if name in result.targets}):
-        raise AGNBoostError(
-            f"the trees give {', '.join(result.targets)}, and the catalogue has no true values of those"
-        )
+        raise AGNBoostError(f"the trees give {', '.join(result.targets)}, which have no true values here")
     estimates = {name: model.estimate(name, distribution) for name, distribution in distributions.items()}
     truths = {name: truths[name][labelled] for name in distributions}
     scored = score(distributions, estimates, truths, draws=draws, seed=seed)

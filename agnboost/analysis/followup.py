@@ -33,10 +33,10 @@ def follow_up(
 
     The band's true flux is drawn from what the model expects, noise is added, and the source is predicted again.
     `<target>_std` is the mean standard deviation afterwards, and `<target>_narrowing` the share by which it has fallen.
-    `depth` is a 5 sigma AB magnitude, for all bands or by band; other bands get the model's typical errors.
+    `depth` is a 5 sigma AB magnitude, for all bands or by band; other bands get the model's typical depth.
     """
     source = model.typical_errors(source)
-    stated = _stated_errors(depth, model.bands)
+    survey = replace(model, depths=_noise(depth, model))
     log_flux, scatter = _expected(model, source, known_z)
     bands = np.flatnonzero((source.state[0] == ABSENT) & np.isfinite(log_flux))
 
@@ -47,7 +47,7 @@ def follow_up(
     added = np.arange(len(model.bands)) == np.repeat(bands, DRAWS)[:, None]
     flux = np.where(added, true.reshape(-1, 1), trials.flux)
     state = np.where(added, np.int8(MEASURED), trials.state)
-    trials = model.typical_errors(Photometry(model.bands, flux, np.where(added, stated, trials.error), state))
+    trials = survey.typical_errors(Photometry(model.bands, flux, trials.error, state))
     noise = np.tile(np.random.default_rng(seed).permutation(spread), len(bands))[:, None] * trials.error
     trials = replace(trials, flux=np.where(added, flux + noise, flux))
 
@@ -55,7 +55,7 @@ def follow_up(
     after = model.distributions(trials, known_z=None if known_z is None else known_z.repeat(true.size), targets=targets)
     table = Table({"band": np.array(model.bands)[bands]})
     table["expected_mag"] = _magnitude(10.0 ** log_flux[bands])
-    table["depth"] = _magnitude(DEPTH_SIGMA * trials.error[added].reshape(true.shape).min(axis=1))
+    table["depth"] = _magnitude(DEPTH_SIGMA * survey.depths[bands])
     for name in targets:
         table[f"{name}_std"] = std = after[name].std().reshape(true.shape).mean(axis=1)
         table[f"{name}_narrowing"] = 1 - std / before[name].std()
@@ -78,9 +78,9 @@ def _magnitude(flux: Array) -> Array:
     return AB_OF_ONE_MJY - 2.5 * np.log10(flux)
 
 
-def _stated_errors(depth: Depth, bands: tuple[str, ...]) -> Array:
-    """Each band's 1 sigma noise in mJy, or NaN where no depth is stated."""
-    errors = np.full(len(bands), np.nan)
+def _noise(depth: Depth, model: Model) -> Array:
+    """Each band's 1 sigma sky noise in mJy."""
+    bands, errors = model.bands, model.depths.astype(float)
     depths = {} if depth is None else depth if isinstance(depth, Mapping) else dict.fromkeys(bands, depth)
     for name, magnitude in depths.items():
         band = name if name in bands else canonical_name(name)

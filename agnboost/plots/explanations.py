@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from agnboost.analysis.explain import Explanation, FeatureContributions
 from agnboost.analysis.followup import DEPTH_SIGMA
 from agnboost.errors import require
+from agnboost.plots.style import BLUE, GREEN, GREY, INK, ORANGE, new_figure
 from cigale_mocks.bands import short_name
 
-RAISES, LOWERS, NEUTRAL = "#d55e00", "#0072b2", "#009e73"
 # The outputs of a booster that move the answer; the others set its width or its tails.
 LOCATIONS = ("logit mean", "location")
 SUGGESTIONS = 10
@@ -34,9 +33,10 @@ def plot_beeswarm(contributions: Mapping[str, FeatureContributions], *, top: int
             panels.append((each, "log odds of being above zero", -each.values[:, -1]))
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(5.6 * columns, (1.4 + 0.38 * top) * rows), layout="constrained")
-    for index, (each, output, values) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, columns, index)
+    figure, grid = new_figure(columns, rows, size=(5.0, 1.4 + 0.34 * top))
+    for spare in grid[len(panels) :]:
+        spare.remove()
+    for index, (axes, (each, output, values)) in enumerate(zip(grid, panels, strict=False), start=1):
         shap.plots.beeswarm(
             shap.Explanation(values, data=each.features, feature_names=each.names),
             max_display=top,
@@ -46,11 +46,12 @@ def plot_beeswarm(contributions: Mapping[str, FeatureContributions], *, top: int
             show=False,
             s=9,
             color_bar=index % columns == 0 or index == len(panels),
-            color_bar_label="magnitude or colour (high: fainter, redder)",
+            color_bar_label="faintness or redness",
         )
         axes.set_title(each.label, parse_math=False)
         axes.set_xlabel(f"SHAP value: {output}", fontsize=11)
         axes.tick_params(labelsize=10)
+        axes.tick_params("y", length=0)
     return figure
 
 
@@ -59,16 +60,15 @@ def plot_explanation(explanation: Explanation) -> Figure:
     heights = [1.6 + 0.24 * len(explanation.contributions)]
     if suggestions := min(len(explanation.follow_up), SUGGESTIONS):
         heights.append(1.1 + 0.24 * suggestions)
-    figure = Figure(figsize=(5.5 * len(explanation.estimate), sum(heights) + 0.4), layout="constrained")
+    columns = len(explanation.estimate)
+    figure, grid = new_figure(columns, len(heights), size=(5.5, float(np.mean(heights))), height_ratios=heights)
     figure.suptitle(f"Source {explanation.source}", parse_math=False)
-    grid = figure.subplots(len(heights), len(explanation.estimate), squeeze=False, height_ratios=heights)
-    for name, column in zip(explanation.estimate, grid.T, strict=True):
-        _waterfall(column[0], explanation, name)
+    for index, name in enumerate(explanation.estimate):
+        _waterfall(grid[index], explanation, name)
         if suggestions:
-            _follow_up(column[1], explanation, name)
-    for axes in grid.flat:
+            _follow_up(grid[columns + index], explanation, name)
+    for axes in grid:
         axes.invert_yaxis()
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -76,10 +76,10 @@ def _waterfall(axes: Axes, explanation: Explanation, name: str) -> None:
     table, baseline, estimate = explanation.contributions, explanation.baseline[name], explanation.estimate[name]
     values, places = np.asarray(table[name]), np.arange(len(table))
     ends = baseline + np.cumsum(values)
-    axes.barh(places, values, left=ends - values, color=np.where(values > 0, RAISES, LOWERS))
-    axes.vlines(ends[:-1], places[:-1] - 0.4, places[1:] + 0.4, color="0.3", linewidth=0.6)
-    axes.axvline(baseline, color="0.5", linestyle=":", zorder=0)
-    axes.axvline(estimate, color="black", linewidth=1, zorder=0)
+    axes.barh(places, values, left=ends - values, color=np.where(values > 0, ORANGE, BLUE))
+    axes.vlines(ends[:-1], places[:-1] - 0.4, places[1:] + 0.4, color=INK, linewidth=0.6)
+    axes.axvline(baseline, color=GREY, linestyle=":", zorder=0)
+    axes.axvline(estimate, color=INK, linewidth=1, zorder=0)
     labels = [short_name(band) + " (limit)" * bool(limit) for band, limit in table.iterrows("band", "limit")]
     axes.set_yticks(places, labels, parse_math=False)
     numbers = axes.secondary_yaxis("right")
@@ -94,9 +94,9 @@ def _waterfall(axes: Axes, explanation: Explanation, name: str) -> None:
 
 def _follow_up(axes: Axes, explanation: Explanation, name: str) -> None:
     best = explanation.best_bands(name, SUGGESTIONS)
-    axes.barh(np.arange(len(best)), best[f"{name}_narrowing"], color=NEUTRAL)
+    axes.barh(np.arange(len(best)), best[f"{name}_narrowing"], color=GREEN)
     labels = [f"{short_name(band)} to {depth:.1f}" for band, depth in best.iterrows("band", "depth")]
     axes.set_yticks(np.arange(len(best)), labels, parse_math=False)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     axes.set_xlabel(f"expected fall in the standard deviation, now {explanation.std[name]:.2g}")
     axes.set_title(f"Bands to observe next, with {DEPTH_SIGMA}\N{GREEK SMALL LETTER SIGMA} AB depths", fontsize=11)
