@@ -45,8 +45,7 @@ class Prediction:
         if self.budget:
             from agnboost.analysis.budget import budget_columns
 
-            known_z = None if self.known_redshift is None else catalog.column(self.known_redshift)
-            table.update(budget_columns(self.model, catalog.photometry, known_z=known_z, only=self.only))
+            table.update(budget_columns(self.model, catalog.photometry, known_z=result.known_z, only=self.only))
         return table, None if self.bins is None else bin_densities(result[self.bins[0]], self.bins[1])
 
     @contextmanager
@@ -109,8 +108,8 @@ def predict_file(
     total, catalogs = catalog_chunks(source, rows=rows, bands=loaded.bands, **options)
 
     def prepare(first: Catalog) -> Callable[[Catalog, int], tuple[Table, Array | None]]:
-        if scheduler is not None:
-            prediction(first[:1])  # refusals and notices come from this process, before a cluster starts
+        if scheduler is not None or len(first) < total:
+            prediction(first[:1])  # refusals and notices come at once, before a cluster or the progress bar starts
         return lambda catalog, _: prediction(catalog)
 
     # Both files are complete before either replaces an earlier one.

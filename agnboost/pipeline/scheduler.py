@@ -1,4 +1,4 @@
-"""A `map` that runs on a Dask cluster."""
+"""Stand-ins for `map` that run on a Dask cluster, or overlap in threads."""
 
 import logging
 import os
@@ -7,10 +7,12 @@ import tempfile
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from agnboost.errors import AGNBoostError, require
 from agnboost.parallel import cores
@@ -45,6 +47,28 @@ def cluster_map(scheduler: Any = None) -> Iterator[Callable[..., Iterator[Any]]]
                     f"cannot reach a Dask scheduler at {scheduler!r} ({error}): give 'local', or tcp://HOST:PORT"
                 ) from error
         yield partial(_map, client)
+
+
+@contextmanager
+def overlapping_map() -> Iterator[Callable[..., Iterator[Any]]]:
+    """A lazy `map` with two items in hand at once, so that no core idles while a chunk is read or written."""
+    if cores() == 1:
+        yield map
+        return
+    # The work limits BLAS's threads too, and two such limits that overlap would not restore the right number.
+    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+        yield lambda function, items: _in_order((pool.submit(function, item) for item in items), lambda: 1)
+
+
+def _in_order(futures: Iterable[Any], ahead: Callable[[], int]) -> Iterator[Any]:
+    """The results of futures that are submitted as they are asked for, `ahead()` beyond the one that is awaited."""
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        while len(pending) > ahead():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 @contextmanager
@@ -84,17 +108,15 @@ def _map(client: Any, function: Callable[..., Any], *iterables: Iterable[Any]) -
             warnings.filterwarnings("ignore", "Sending large graph")
             return client.submit(*task, pure=False)
 
+    def threads() -> int:
+        return sum(client.nthreads().values())
+
+    if not threads():
+        logging.getLogger("agnboost").warning("Waiting for a worker to join the Dask cluster")
     shared = submit(pickle.loads, cloudpickle.dumps(function))  # a model is sent once, not with each chunk
-    pending: deque[Any] = deque()
+    futures = (submit(_call, shared, cloudpickle.dumps(arguments)) for arguments in zip(*iterables, strict=False))
     try:
-        for arguments in zip(*iterables, strict=False):
-            pending.append(submit(_call, shared, cloudpickle.dumps(arguments)))
-            if not (threads := sum(client.nthreads().values())) and len(pending) == 1:
-                logging.getLogger("agnboost").warning("Waiting for a worker to join the Dask cluster")
-            while len(pending) > 2 * max(threads, 1):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from _in_order(futures, lambda: 2 * max(threads(), 1))
     except KilledWorker as error:
         raise AGNBoostError(
             "one chunk killed every Dask worker that took it: give the workers more memory, or use smaller chunks"

@@ -10,7 +10,7 @@ from astropy.table import Table
 from tqdm import tqdm
 
 from agnboost.files import PathLike
-from agnboost.pipeline.scheduler import cluster_map
+from agnboost.pipeline.scheduler import cluster_map, overlapping_map
 from agnboost.tables import CHUNK_ROWS, check_table_output, iter_chunks, table_writer
 
 C = TypeVar("C", bound=Sized)
@@ -65,8 +65,11 @@ def map_chunks(
             yield result
             bar.update(rows)
 
-    quiet = not progress or len(first) == total
-    with cluster_map(scheduler) as mapper, tqdm(total=total, unit=" rows", unit_scale=True, disable=quiet) as bar:
+    several = len(first) < total
+    with (
+        overlapping_map() if several and scheduler is None else cluster_map(scheduler) as mapper,
+        tqdm(total=total, unit=" rows", unit_scale=total >= 1000, disable=not (progress and several)) as bar,
+    ):
         yield results()
 
 

@@ -18,12 +18,12 @@ def from_frame(frame: pd.DataFrame) -> Table:
     series = dict(zip(names, (column for _, column in frame.items()), strict=True))
     if str(frame.index.name).lower() == "id" and "id" not in map(str.lower, names):
         series = {frame.index.name: frame.index.to_series(), **series}
-    return Table([_column(name, column) for name, column in series.items()], copy=False)
+    return Table({name: _column(name, column) for name, column in series.items()}, copy=False)
 
 
-def _column(name: str, series: pd.Series) -> Column:
+def _column(name: str, series: pd.Series) -> Column | np.ndarray:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return Column(series.to_numpy(), name=name, copy=False)
+        return series.to_numpy()
     try:
         array = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types, or integers past 64 bits
