@@ -9,11 +9,13 @@ import numpy as np
 from astropy.table import Table
 
 from agnboost import metrics
+from agnboost.analysis import evaluate as general
 from agnboost.analysis.evaluate import MAX_DRAWS
 from agnboost.cascade import scores
 from agnboost.cascade.columns import label_columns, read_labels
 from agnboost.cascade.criteria import colour_criteria
 from agnboost.cascade.model import STAGES, Cascade, stage_rows
+from agnboost.distributions import Distribution
 from agnboost.errors import AGNBoostError
 from agnboost.metrics import Measurement
 from agnboost.parallel import map_blocks
@@ -30,7 +32,8 @@ Task = tuple[Callable[..., float], *tuple[Array, ...]]
 class Outcome:
     """One stage on its labelled rows. `scores` is by method, then by metric. `rows` are their places in the table.
 
-    `value` is the probability or the redshift. A classifier also has `selected`, and its uncalibrated `score`.
+    `value` is the probability or the redshift. A classifier also has `selected` and its uncalibrated `score`, and the
+    redshift stage has `pit`, each distribution's cdf at the true value.
     """
 
     scores: dict[str, dict[str, Measurement]]
@@ -39,6 +42,7 @@ class Outcome:
     value: Array
     selected: Array | None = None
     score: Array | None = None
+    pit: Array | None = None
 
     def __getitem__(self, metric: str) -> Measurement:
         return self.scores[MODEL][metric]
@@ -127,7 +131,8 @@ def evaluate_cascade(
             continue
         true, own = truth[STAGES.get(stage, stage)][used[rows]], {name: v[rows] for name, v in answers.items()}
         if stage == "redshift":
-            outcomes[stage] = Outcome(_redshift_scores(own, true, draws, seed), used[rows], true, own["z_phot"])
+            distribution = model.distribution(table[used[rows]])
+            outcomes[stage] = _redshift_outcome(distribution, own["z_phot"], true, used[rows], draws, seed)
             continue
         probability, selected = own[f"p_{stage}"].astype(float), own[f"is_{stage}"]
         tasks = _tasks(scores.SELECTION, selected, true) | _tasks(scores.PROBABILITY, probability, true)
@@ -156,13 +161,10 @@ def _uncalibrated(model: Cascade, stage: str, inputs: Array) -> Array:
     return np.concatenate(map_blocks(lambda rows: model.stage(stage).score(inputs[rows]), len(inputs)))
 
 
-def _redshift_scores(
-    answers: Mapping[str, Array], true: Array, draws: int, seed: int
-) -> dict[str, dict[str, Measurement]]:
-    """No skill is to give every source the median redshift."""
-    chosen = {"sigma_nmad": metrics.sigma_nmad, "bias": metrics.bias, **scores.REDSHIFT}
-    tasks = _tasks(chosen, answers["z_phot"], true)
-    tasks["coverage_68"] = (metrics.coverage, answers["z160"], answers["z840"], true)
-    tasks["coverage_95"] = (metrics.coverage, answers["z025"], answers["z975"], true)
-    baseline = _tasks(chosen, np.full(len(true), np.median(true)), true)
-    return {MODEL: _measure(tasks, draws, seed), NO_SKILL: _measure(baseline, 0, seed)}
+def _redshift_outcome(distribution: Distribution, z: Array, true: Array, rows: Array, draws: int, seed: int) -> Outcome:
+    """The JWST model's scores, and the papers'. No skill is to give every source the median redshift."""
+    shared = general.score({"z": distribution}, {"z": z}, {"z": true}, draws=draws, seed=seed)["z"]
+    own = {name: value for name, value in shared.metrics.items() if name != "rmse"}  # the papers' sigma_z
+    own |= _measure(_tasks(scores.REDSHIFT, z, true), draws, seed)
+    baseline = _tasks({"sigma_nmad": metrics.sigma_nmad, **scores.REDSHIFT}, np.full(len(true), np.median(true)), true)
+    return Outcome({MODEL: own, NO_SKILL: _measure(baseline, 0, seed)}, rows, true, z, pit=shared.pit)

@@ -63,7 +63,7 @@ class Features:
     scaling: Scaling | None = None
 
     def __call__(self, inputs: Array) -> Array:
-        x = self.pool(inputs)[:, self.kept]
+        x = self.pool(inputs).take(self.kept, axis=1)
         return x if self.scaling is None else self.scaling(x)
 
     def pool(self, inputs: Array) -> Array:

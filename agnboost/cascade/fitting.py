@@ -18,8 +18,7 @@ from agnboost.cascade.stages import Classifier, Redshift, stack_estimate
 from agnboost.distributions import concatenate
 from agnboost.photometry import Array
 
-POOLED_NETWORKS = 2
-DENSITY_NETWORKS = 5
+DENSITY_NETWORKS, DENSITY_FOLDS = 3, 6
 CALIBRATION_ROWS = 8000  # folds are held out in turn until this many rows have a score
 CALIBRATION_PARTS = 10  # a stack leaves one part in ten aside
 WIDENINGS = np.geomspace(0.8, 2.5, 24)
@@ -35,17 +34,17 @@ def fit_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: Reci
 def fit_redshift(inputs: Array, z: Array, featurise: FitFeatures, recipe: Recipe, seed: int) -> Redshift:
     if not recipe.learners:
         features = featurise(inputs, z)
-        return _densities(features, features(inputs), z, DENSITY_NETWORKS, seed)
+        return _densities(features, features(inputs), z, DENSITY_FOLDS, seed)
     aside = assign_folds(z, CALIBRATION_PARTS, seed) == CALIBRATION_PARTS // 2
     features = featurise(inputs[~aside], z[~aside])
     stack, _ = fit_stack(features(inputs[~aside]), z[~aside], recipe, classify=False, seed=seed)
-    stage = _densities(features, stack_estimate(stack, features(inputs[aside])), z[aside], 3, seed)
+    stage = _densities(features, stack_estimate(stack, features(inputs[aside])), z[aside], DENSITY_NETWORKS, seed)
     return replace(stage, model=stack, rows=len(z))
 
 
-def _densities(features: Features, x: Array, z: Array, count: int, seed: int) -> Redshift:
+def _densities(features: Features, x: Array, z: Array, folds: int, seed: int) -> Redshift:
     """Each network leaves one fold out, and those folds choose the widening."""
-    fold = assign_folds(z, count, seed)
+    fold, count = assign_folds(z, folds, seed), DENSITY_NETWORKS
     networks = run_all([partial(fit_density, x[fold != k], z[fold != k], seed=seed + k) for k in range(count)])
     unseen = [np.flatnonzero(fold == k)[: CALIBRATION_ROWS // count] for k in range(count)]
     held_out = concatenate([network.distribution(x[rows]) for network, rows in zip(networks, unseen, strict=True)])
@@ -65,7 +64,6 @@ def _stacked_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe:
 
 def _pooled_trees(rows: int) -> dict[str, Params]:
     """Chosen by cross-validation on SDSS tables of 5,000 and 40,000 rows. More rows get larger leaves."""
-    sampled = min(1.0, 25_000 / rows)
     return {
         "xgboost": {
             "n_estimators": 300,
@@ -78,11 +76,10 @@ def _pooled_trees(rows: int) -> dict[str, Params]:
         },
         "catboost": {"iterations": 350, "learning_rate": 0.045, "depth": 6, "rsm": 0.3, "border_count": 64},
         "extra_trees": {
-            "n_estimators": 80,
+            "n_estimators": 64,
             "criterion": "entropy",
             "max_features": 0.3,
-            "min_samples_leaf": 2 + int(rows * sampled) // 2500 * (rows > 10_000),
-            **({"bootstrap": True, "max_samples": sampled} if sampled < 1 else {}),
+            "min_samples_leaf": max(2, rows // 2500),
         },
     }
 
@@ -96,19 +93,18 @@ def _pooled_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: 
         for name, params in _pooled_trees(len(y)).items()
     }
 
-    def fit(rows: Array | slice, networks: int) -> Pool:
+    def fit(rows: Array | slice) -> Pool:
         data = x[rows], y[rows]
-        jobs: list[Callable[[], Any]] = [partial(fit_network, *data, seed=seed + k) for k in range(networks)]
+        jobs: list[Callable[[], Any]] = [partial(fit_network, *data, ramps=on, seed=seed) for on in (False, True)]
         jobs += [partial(fit_forest, name, *data, classify=True, seed=seed, params=trees[name]) for name in trees]
-        members = run_all(jobs)
-        return Pool(dict(zip(trees, members[networks:], strict=True)), members[:networks])
+        smooth, sharp, *forests = run_all(jobs)
+        return Pool(dict(zip(trees, forests, strict=True)), (smooth, sharp))
 
     fold, score = assign_folds(y, recipe.folds, seed), np.full(len(y), np.nan)
     for k in range(min(recipe.folds, -(-CALIBRATION_ROWS * recipe.folds // len(y)))):
-        copy = fit(fold != k, 1)
-        score[fold == k] = replace(copy, networks=[*copy.networks] * POOLED_NETWORKS).predict(x[fold == k])
+        score[fold == k] = fit(fold != k).predict(x[fold == k])
     scored = ~np.isnan(score)
     calibration = fit_calibration(score[scored], y[scored])
     probability = calibration(score[scored])
     threshold = best_threshold(probability, probability)
-    return Classifier(features, fit(slice(None), POOLED_NETWORKS), calibration, threshold, len(y))
+    return Classifier(features, fit(slice(None)), calibration, threshold, len(y))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -10,7 +11,8 @@ from scipy.special import expit, logit
 from agnboost.distributions import TRANSFORMS, Components, Distribution
 from agnboost.photometry import Array
 
-WIDTH, DEPTH, COMPONENTS = 128, 3, 6
+CLASSIFIER_WIDTH, DENSITY_WIDTH, COMPONENTS = 96, 128, 6
+RAMP_INPUTS, MOST_RAMPS = 150, 8
 LEARNING_RATE = 4e-3
 LOG_SCALE_RANGE = (-6.0, 2.0)
 MIN_STEPS = 300
@@ -19,16 +21,30 @@ Layers = Sequence[Sequence[Array]]
 Gradient = Callable[[Array, Array], Array]
 
 
+class _Schedule(NamedTuple):
+    width: int
+    epochs: float
+    dropout: float
+    decay: float
+    depth: int = 3
+    ramps: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A perceptron on asinh((x - centre) / scale), which tames long tails. A layer is (weights, bias)."""
+    """A perceptron. A layer is (weights, bias).
+
+    It reads asinh((x - centre) / scale), which tames long tails; and for each pair of neighbouring `knots`, if it has
+    any, a ramp from one to the other (Gorishniy et al. 2022), which lets it follow a survey's sharp cuts as trees do.
+    """
 
     centre: Array
     scale: Array
+    knots: Array
     layers: Layers
 
     def outputs(self, x: Array) -> Array:
-        hidden = _squash(x, self.centre, self.scale)
+        hidden = _encode(x, self.centre, self.scale, self.knots)
         for weights, bias in self.layers[:-1]:
             hidden = hidden @ weights + bias
             hidden *= _gate(hidden)
@@ -44,10 +60,13 @@ class Network:
         return Distribution([Components("LogitLogistic", weight, (loc, scale))], "sigmoid")
 
 
-def fit_network(x: Array, y: Array, *, seed: int = 0) -> Network:
+def fit_network(x: Array, y: Array, *, ramps: bool = False, seed: int = 0) -> Network:
     """A classifier. Fewer rows get more dropout; many rows get fewer epochs, so that the time is bounded."""
     dropout, epochs = min(0.3 * (4000 / len(x)) ** 0.35, 0.4), np.clip(1e6 / len(x), 4, 25)
-    return _fit(x, y, logit([y.mean()]), binary_gradient, epochs=epochs, dropout=dropout, decay=0.1, seed=seed)
+    schedule = _Schedule(CLASSIFIER_WIDTH, epochs, dropout, decay=0.1)
+    if ramps:
+        schedule = schedule._replace(epochs=epochs / 2, depth=2, ramps=min(RAMP_INPUTS // x.shape[1], MOST_RAMPS))
+    return _fit(x, y, logit([y.mean()]), binary_gradient, schedule, seed)
 
 
 def fit_density(x: Array, z: Array, *, seed: int = 0) -> Network:
@@ -55,8 +74,8 @@ def fit_density(x: Array, z: Array, *, seed: int = 0) -> Network:
     t = logit(TRANSFORMS["sigmoid"].forward(z))
     centres = np.quantile(t, (np.arange(COMPONENTS) + 0.5) / COMPONENTS)
     start = np.concatenate([np.zeros(COMPONENTS), centres, np.full(COMPONENTS, np.log(t.std() / 4 + 0.01))])
-    dropout, epochs = min(0.2 * (1800 / len(x)) ** 0.7, 0.35), np.clip(1.2e6 / len(x), 5, 110)
-    return _fit(x, t, start, mixture_gradient, epochs=epochs, dropout=dropout, decay=0.03, seed=seed)
+    dropout, epochs = min(0.2 * (1800 / len(x)) ** 0.7, 0.35), np.clip(1.5e6 / len(x), 5, 110)
+    return _fit(x, t, start, mixture_gradient, _Schedule(DENSITY_WIDTH, epochs, dropout, 0.03), seed)
 
 
 def binary_gradient(outputs: Array, y: Array) -> Array:
@@ -93,8 +112,12 @@ def backpropagate(
             delta = (delta @ layers[index][0].T) * derivatives[index - 1]
 
 
-def _squash(x: Array, centre: Array, scale: Array) -> Array:
-    return np.arcsinh((x - centre) / scale, dtype=np.float32)
+def _encode(x: Array, centre: Array, scale: Array, knots: Array) -> Array:
+    parts = [np.arcsinh((x - centre) / scale)]
+    for index, (low, high) in enumerate(pairwise(knots)):
+        mean = 1 - (index + 0.5) / (len(knots) - 1)
+        parts.append(1.5 * (np.clip((x - low) / np.maximum(high - low, 1e-3), 0, 1) - mean))
+    return np.hstack(parts, dtype=np.float32)
 
 
 def _gate(linear: Array) -> Array:
@@ -122,16 +145,16 @@ def _views(flat: Array, sizes: Sequence[int]) -> Layers:
     return [(matrix[:-1], matrix[-1]) for matrix in matrices]
 
 
-def _fit(
-    x: Array, y: Array, start: Array, gradient: Gradient, *, epochs: float, dropout: float, decay: float, seed: int
-) -> Network:
+def _fit(x: Array, y: Array, start: Array, gradient: Gradient, schedule: _Schedule, seed: int) -> Network:
     """AdamW with clipped gradients, and a learning rate that rises briefly and then falls to zero."""
+    width, epochs, dropout, decay, depth, ramps = schedule
     generator = np.random.default_rng(seed)
     low, centre, high = np.percentile(x, [16, 50, 84], axis=0).astype(np.float32)
     scale = np.where(high > low, (high - low) / 2, np.float32(1))
-    x, y = _squash(x, centre, scale), y.astype(np.float32)
+    knots = np.percentile(x, np.linspace(2, 98, ramps + 1), axis=0).astype(np.float32)
+    x, y = _encode(x, centre, scale, knots), y.astype(np.float32)
 
-    sizes = [x.shape[1], *[WIDTH] * DEPTH, len(start)]
+    sizes = [x.shape[1], *[width] * depth, len(start)]
     count = sum((before + 1) * after for before, after in pairwise(sizes))
     theta, slope, first, second, decays = np.zeros((5, count), dtype=np.float32)
     layers, slopes = _views(theta, sizes), _views(slope, sizes)
@@ -143,7 +166,7 @@ def _fit(
     batch = min(len(x), 128 if len(x) < 10_000 else 256)
     steps, per_epoch = max(int(epochs * len(x) / batch), MIN_STEPS), len(x) // batch
     # Drawing masks costs as much as the rest of a step, so each step takes a random window of one long draw.
-    masks = (generator.random((DEPTH, 32 * batch, WIDTH)) > dropout) / np.float32(1 - dropout)
+    masks = (generator.random((depth, 32 * batch, width)) > dropout) / np.float32(1 - dropout)
     for step in range(steps):
         if step % per_epoch == 0:
             batches = generator.permutation(len(x))[: per_epoch * batch].reshape(per_epoch, batch)
@@ -154,4 +177,4 @@ def _fit(
         second += 0.01 * (slope * slope - second)
         rate = LEARNING_RATE * min((step + 1) / (0.05 * steps), (1 - step / steps) / 0.95)
         theta -= rate * (first / (np.sqrt(second / (1 - 0.99 ** (step + 1))) + 1e-8) + decays * theta)
-    return Network(centre, scale, layers)
+    return Network(centre, scale, knots, layers)

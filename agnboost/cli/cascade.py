@@ -3,13 +3,14 @@
 import argparse
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 from agnboost.cascade import RECIPES, evaluate_cascade, load_cascade, train_cascade
 from agnboost.cascade.criteria import SYSTEMS
 from agnboost.cascade.learners import LEARNERS
 from agnboost.cli.options import comma_list
 from agnboost.errors import AGNBoostError
-from agnboost.files import check_output
+from agnboost.files import atomic, check_output
 from agnboost.pipeline.scheduler import SCHEDULER_HELP
 from agnboost.tables import check_table_output, read_table, write_table
 
@@ -60,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     evaluate = action("evaluate", "score a cascade on labelled sources that it has not seen")
     evaluate.add_argument("-o", "--output", help="also write the scores as a table")
-    evaluate.add_argument("--plots", metavar="FILE", help="also draw the diagnostic plots, as .png, .pdf or .svg")
+    evaluate.add_argument("--plots", metavar="FOLDER", help="also write the diagnostic plots here, as PNG files")
     evaluate.add_argument(
         "--system",
         type=str.lower,
@@ -114,15 +115,24 @@ def _predict(options: argparse.Namespace) -> None:
 def _evaluate(options: argparse.Namespace) -> None:
     if options.output:
         check_table_output(options.output, [options.table, options.model])
-    if options.plots:
-        from agnboost.cascade import plots
-
-        plots.check_figure_output(options.plots, [options.table, options.model])
+    folder = Path(options.plots).expanduser() if options.plots else None
+    if folder is not None and not folder.is_dir() and (folder.exists() or not folder.parent.is_dir()):
+        raise AGNBoostError(f"cannot put plots in {folder}: give a folder, or a new name inside one that exists")
     model, table = load_cascade(options.model), read_table(options.table, options.hdu)
     labels = _pairs(options.label, "--label redshift=Z")
     evaluation = evaluate_cascade(model, table, system=options.system, labels=labels, draws=options.draws)
     print(evaluation)
-    if options.plots:
-        plots.save_figure(plots.overview(model, table, evaluation), options.plots)
+    if folder is not None:
+        from agnboost.cascade.plots import all_plots
+        from agnboost.plots.style import png
+
+        pictures = {folder / f"{name}.png": png(figure) for name, figure in all_plots(model, table, evaluation)}
+        folder.mkdir(exist_ok=True)
+        for path in pictures:
+            check_output(path, [options.table, options.model])
+        for path, picture in pictures.items():
+            with atomic(path) as temporary:
+                temporary.write_bytes(picture)
+        log.info("Wrote %s to %s", ", ".join(path.name for path in pictures), folder)
     if options.output:
         write_table(evaluation.to_table(), options.output)
