@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from agnboost.distributions import Components, Distribution
 from agnboost.errors import AGNBoostError
+from agnboost.model.booster_check import check_booster
 from agnboost.parallel import map_blocks
 from agnboost.photometry import Array
 from agnboost.targets import ZERO_ADJUSTED, Target
@@ -162,9 +163,7 @@ class Trees:
     def from_parts(cls, description: dict[str, Any], booster: bytes) -> Self:
         import xgboost
 
-        # xgboost aborts the process on an empty buffer.
-        if not booster.startswith(b"{"):
-            raise ValueError("the booster is not in xgboost's format")
+        check_booster(booster)
         return cls(
             Target.from_json(description["target"]),
             xgboost.Booster({"nthread": 1}, model_file=bytearray(booster)),

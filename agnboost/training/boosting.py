@@ -31,18 +31,18 @@ CURVE_ROWS = 2000
 
 
 def default_params(rows: int, rounds: int) -> dict[str, Any]:
-    """Settings that work untuned: xgboost's parameters, and the objective's `tempering` and `held_out`."""
+    """Settings that work untuned: xgboost's parameters, and those of the objective's `Guards`."""
     return {
         "eta": float(np.clip(30 / rounds, 0.05, 0.3)) if rows >= 5000 else 0.1,
         "max_depth": int(np.clip(np.log2(rows / 64), 4, 8)),
         "max_bin": 64 if rows < 50_000 else 128,
         "min_child_weight": 5.0,
         "lambda": 1.0,
-        "max_delta_step": 2.0,
-        "colsample_bynode": 0.3,
+        "colsample_bynode": 0.5,
         "tree_method": "hist",
-        "tempering": 0.75,
+        "tempering": 0.5,
         "held_out": 0.15,
+        "spread_pace": 12.0,
     }
 
 
@@ -56,30 +56,31 @@ def fit_trees(
     device: str = "cpu",
     seed: int = 0,
     progress: bool = True,
-    watch: Callable[[int, float], bool] | None = None,
+    watch: Callable[[int, float], None] | None = None,
 ) -> Trees:
     """Boost for at most `rounds`, and keep the rounds up to the one with the best likelihood on `valid`.
 
     Labels are in physical units; rows whose label is NaN are left out. With no `valid`, every round is run and kept.
-    `params` replace those of `default_params`. `watch` gets each round's number, from 1, and its latest loss, and
-    ends the boosting by returning True.
+    `params` replace those of `default_params`. `watch` gets each round's number, from 1, and its validation loss.
     """
     if rounds < 1:
         raise AGNBoostError(f"boosting needs at least 1 round, not {rounds}")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
         raise AGNBoostError(f"unknown device {device!r}: choose cpu, cuda, or cuda:N")
     features, labels = labelled(target, train, "training")
-    _check_learnable(target, labels)
+    check_learnable(target, labels)
     units = _units(target, labels)
     labels = _standardised(target, labels, units)
     settings = default_params(len(labels), rounds) | dict(params or {})
     if not 0 < settings["held_out"] < 1:
         raise AGNBoostError(f"held_out is a share of the rows, between 0 and 1, not {settings['held_out']}")
 
-    native = settings | {"device": device, "seed": seed, "nthread": cores()}
+    # No tree moves a margin by more than 1.
+    native = {"max_delta_step": 1 / settings["eta"]} | settings | {"device": device, "seed": seed, "nthread": cores()}
     guards = Guards(
         tempering=native.pop("tempering"),
         held_out=native.pop("held_out"),
+        spread_pace=native.pop("spread_pace"),
         eta=native["eta"],
         min_child_weight=native["min_child_weight"],
     )
@@ -131,7 +132,8 @@ def labelled(target: Target, rows: Rows, role: str) -> Rows:
     return np.where(infinite, np.float32(np.nan), features) if infinite.any() else features, labels
 
 
-def _check_learnable(target: Target, labels: Array) -> None:
+def check_learnable(target: Target, labels: Array) -> None:
+    """Refuse labels that are too few, or too alike, to give a spread."""
     continuous, which = (labels[labels > 0], " above zero") if target.zero_inflated else (labels, "")
     if len(continuous) < FEWEST_LABELS:
         raise AGNBoostError(
@@ -169,7 +171,7 @@ def _slimmed(booster: xgboost.Booster) -> xgboost.Booster:
 class _Monitor(xgboost.callback.TrainingCallback):
     """Keeps the losses, moves the progress bar, and stops once `patience` rounds have not improved on the best."""
 
-    def __init__(self, bar: tqdm, *, patience: int, device: str, watch: Callable[[int, float], bool] | None) -> None:
+    def __init__(self, bar: tqdm, *, patience: int, device: str, watch: Callable[[int, float], None] | None) -> None:
         super().__init__()
         self.bar, self.patience, self.device, self.watch = bar, patience, device, watch
         self.history: dict[str, list[float]] = {}
@@ -187,4 +189,6 @@ class _Monitor(xgboost.callback.TrainingCallback):
         if "valid" in self.history:
             self.bar.set_postfix_str(f"validation loss {loss:.4f}", refresh=False)
         self.bar.update()
-        return (self.watch is not None and self.watch(done, loss)) or done - self.best_round >= self.patience
+        if self.watch is not None:
+            self.watch(done, loss)
+        return done - self.best_round >= self.patience

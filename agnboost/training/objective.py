@@ -23,6 +23,8 @@ from agnboost.targets import ZERO_ADJUSTED
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 # A label further than this many sigma from its mean pulls on the mean no harder.
 PULL_LIMIT = 4.0
+# The learning rate of a spread, whatever that of the centre.
+SPREAD_RATE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,7 @@ class Guards:
 
     tempering: float
     held_out: float
+    spread_pace: float
     eta: float
     min_child_weight: float
 
@@ -58,7 +61,7 @@ class Objective(DistributionClass):
     def __init__(self, guards: Guards) -> None:
         super().__init__()
         self.guards = guards
-        self._round = 0
+        self._rounds = self._spread_steps = 0
 
     def start(self, labels: Array) -> Array:
         """The margins before the first tree. Zero suits labels that are standardised."""
@@ -80,18 +83,20 @@ class Objective(DistributionClass):
         """
         held = _held_rows(gradient.shape[1], self.guards.held_out)
         # A spread is noisy and varies smoothly, so it gets large leaves: about this many.
-        leaves = max(np.sqrt(np.count_nonzero(held)) / 4, 1.5)
-        # At low learning rates it takes one long step every few rounds. The trees between are single leaves,
-        # which cost little to grow and to run.
-        period = int(np.clip(0.65 / self.guards.eta, 1, 4))
-        self._round += 1
+        rows = np.count_nonzero(held)
+        leaves = max(1.5, np.sqrt(rows) / 4, rows / 300)
+        # It takes long steps, often while the residuals fall quickly and seldom later, when it would only learn noise.
+        # The trees between are single leaves, which cost little to grow and to run.
+        self._rounds += 1
+        due = self._spread_steps < self.guards.spread_pace * np.sqrt(self._rounds * self.guards.eta)
+        self._spread_steps += int(due)
         for index in range(len(gradient)):
             if index == centre:
                 # On this scale, min_child_weight counts typical rows.
                 weight = ~held * (np.count_nonzero(~held) / (hessian[index] @ ~held))
             else:
                 weight = held * (max(self.guards.min_child_weight, 1) * leaves / (hessian[index] @ held))
-                gradient[index] *= period * (self._round % period == 0)
+                gradient[index] *= due * SPREAD_RATE / self.guards.eta
             gradient[index] *= weight
             hessian[index] *= weight
         return gradient.T, hessian.T
@@ -108,6 +113,8 @@ class Objective(DistributionClass):
 class ClosedForm(Objective):
     """A family whose first margin is its centre and whose second is its spread."""
 
+    variance_power: float  # the slope of the log variance in the second margin
+
     def derivatives(self, margins: Array, labels: Array) -> tuple[Array, Array]:
         """The exact gradient of `losses`, and the diagonal of the Fisher information, both (parameters, rows)."""
         raise NotImplementedError
@@ -122,14 +129,18 @@ class ClosedForm(Objective):
         limit, weight = PULL_LIMIT * np.sqrt(hessian[0]), hessian[0] ** -self.guards.tempering
         gradient[0] = np.clip(gradient[0], -limit, limit) * weight
         hessian[0] *= weight
-        # The spread takes no step above 1, whatever the outliers, and none outwards where its link is already flat.
-        hessian[1] = np.maximum(hessian[1], np.abs(gradient[1]))
+        # With the mean of the expected and observed curvatures, a leaf's step in log variance is 2 (R - 1) / (R + 1),
+        # for a mean squared residual of R variances. That is near the exact log R, and under 2 whatever the outliers.
+        hessian[1] = np.maximum(hessian[1] - gradient[1] * self.variance_power / 2, hessian[1] / 2)
+        # No step goes outwards where the link is already flat.
         gradient[1] *= (np.abs(margins[:, 1]) < MARGIN_LIMIT) | (gradient[1] * margins[:, 1] > 0)
         return self.separate(gradient, hessian, centre=0)
 
 
 class Beta(ClosedForm, stock.Beta.Beta):
     """A beta by its mean and precision, which are nearly independent, where a and b are nearly redundant."""
+
+    variance_power = -1
 
     def __init__(self, guards: Guards) -> None:
         super().__init__(guards)
@@ -157,6 +168,8 @@ class Beta(ClosedForm, stock.Beta.Beta):
 
 
 class Gaussian(ClosedForm, stock.Gaussian.Gaussian):
+    variance_power = 2
+
     def losses(self, margins: Array, labels: Array) -> Array:
         sigma = positive(margins[:, 1])
         return 0.5 * ((labels - margins[:, 0]) / sigma) ** 2 + np.log(sigma * np.sqrt(2 * np.pi))

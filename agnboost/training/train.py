@@ -12,10 +12,9 @@ from agnboost import __version__
 from agnboost.analysis.evaluate import Evaluation, score
 from agnboost.errors import AGNBoostError, require
 from agnboost.model.model import Model
-from agnboost.photometry import Array
 from agnboost.targets import Target
 from agnboost.training.examples import TrainingSet
-from agnboost.training.sources import Sources, read_sources
+from agnboost.training.sources import read_sources
 from cigale_mocks import stratified_split
 
 if TYPE_CHECKING:
@@ -85,7 +84,10 @@ def train(
     chosen = chosen or list(sources.targets.values())
     running: dict[str, Any] = {"device": device, "seed": seed, "progress": progress}
     if recipe == "paper":
-        model = _paper_model(sources, chosen, taught, held, _tree_fitter(rounds, tune, storage, running), seed)
+        from agnboost.training import paper
+
+        fit = _tree_fitter(rounds or paper.ROUNDS, tune, storage, running | {"params": paper.settings(len(taught))})
+        model = paper.paper_model(sources.data, chosen, taught, held, fit=fit, seed=seed)
         made: dict[str, Any] = {}
     else:
         from agnboost.training.network import fit_network
@@ -113,27 +115,6 @@ def _tree_fitter(rounds: int | None, tune: float | None, storage: str | None, ru
     from agnboost.training.tuning import tune_trees
 
     return partial(tune_trees, seconds=tune, storage=storage, **running)
-
-
-def _paper_model(
-    sources: Sources, chosen: list[Target], taught: Array, held: Array, fit: "FitTrees", seed: int
-) -> Model:
-    from agnboost.training.paper import train_paper
-
-    data = sources.data
-    labels = {target: data.labels[target.name] for target in chosen}
-    trees, imputer, softening = train_paper(data.photometry, labels, taught, held, fit=fit, seed=seed)
-    observer = data.observer
-    return Model(
-        bands=observer.bands,
-        pivots=observer.pivots,
-        depths=observer.depths,
-        softening=softening,
-        reference_bands=observer.bands,
-        trees=trees,
-        imputer=imputer,
-        recipe="paper",
-    )
 
 
 def _observed_how(model: Model, data: TrainingSet) -> str:
