@@ -7,8 +7,10 @@ import pytest
 from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import RidgeCV
 
 import agnboost
+from agnboost.analysis.restoration import ridge
 from agnboost.cli import main
 from agnboost.model.imputer import FluxImputer, log_cells
 from agnboost.model.store import DEMO_CATALOG
@@ -171,3 +173,13 @@ def test_any_cell_becomes_a_finite_logarithm_or_a_gap(flux, error, state):
     assert 0 <= found.error.item() <= 1 / np.log(10) + 1e-12
     if state == MEASURED and 1e-20 < flux < 1e10 and error < flux / 100:
         assert found.value.item() == pytest.approx(np.log10(flux), abs=1e-4)
+
+
+def test_the_ridge_correction_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(60, 20))
+    y = design[:, 0] + rng.normal(size=60)
+    reference = RidgeCV(np.logspace(-2, 6, 17), fit_intercept=False, store_cv_results=True).fit(design, y)
+    weights, held_out = ridge(design, y)
+    np.testing.assert_allclose(weights, reference.coef_)
+    assert np.mean((y - held_out) ** 2) == pytest.approx(reference.cv_results_.mean(axis=0).min())

@@ -7,29 +7,26 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from agnboost.analysis.restoration import fill_from_model
 from agnboost.catalog import read_catalog
 from agnboost.errors import AGNBoostError
-from agnboost.model.imputer import FluxImputer, filled, log_cells
+from agnboost.files import PathLike
+from agnboost.model.imputer import FluxImputer
 from agnboost.model.model import Model
 from agnboost.model.store import load_model
 from agnboost.photometry import ABSENT, LIMIT, MEASURED, Array, Photometry
 from cigale_mocks.bands import canonical_name, short_name
-from sgain import MIN_OBSERVED, Imputed
 
 log = logging.getLogger("agnboost")
 
 METHODS = ("model", "sgain")
-# The model is checked against at most this many measurements of each band,
-CHECKED_CELLS = 1000
-# and only those that it expects at this signal-to-noise: fainter ones are detected only when they scatter bright.
-CHECKED_SNR = 5.0
 
 
 def impute(
     source: Any,
     *,
     method: str = "model",
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     bands: Sequence[str] | None = None,
     keep_limits: bool = False,
     seed: int = 0,
@@ -51,7 +48,7 @@ def impute(
         raise AGNBoostError("--method sgain learns from the catalogue and takes no model: drop one of the two options")
     if seed < 0:
         raise AGNBoostError(f"the seed must be 0 or more, not {seed}")
-    model = (model or load_model()) if method == "model" else None
+    model = load_model(model) if method == "model" else None
     catalog = read_catalog(source, bands=None if model is None else model.bands, **options)
     before = catalog.photometry
     wanted = _wanted_cells(before, bands, keep_limits)
@@ -67,49 +64,6 @@ def impute(
     table = catalog.filled(after, imputed)
     table.meta["IMPUTER"] = f"sgain, seed {seed}" if model is None else model.identity
     return table
-
-
-def fill_from_model(model: Model, photometry: Photometry) -> Photometry:
-    """The same bands, with each gap and limit that the model can restore turned into a measurement."""
-    if not set(photometry.bands) & set(model.bands):
-        raise AGNBoostError("the model has none of the catalogue's bands: use --method sgain, which takes any")
-    if model.network is None:
-        if model.imputer is None:
-            raise AGNBoostError("this model has neither a network nor an imputer: use another, or --method sgain")
-        return model.imputer.fill(photometry)
-    for band in photometry.bands:
-        if band not in model.bands:
-            log.warning("%s is not imputed: the model lacks it; --method sgain takes any band", short_name(band))
-    own = photometry.select(model.bands)
-    log_flux, scatter = model.restore(own)
-    offset, extra = _check_against_catalogue(model, own)
-    informed = (own.state == MEASURED).any(axis=1, keepdims=True)
-    estimate = Imputed(np.where(informed, log_flux + offset, np.nan), np.hypot(scatter, extra))
-    return filled(photometry, model.bands, estimate.below(log_cells(own).upper))
-
-
-def _check_against_catalogue(model: Model, photometry: Photometry) -> tuple[Array, Array]:
-    """Each band's offset, and the scatter to add in quadrature, in dex, from hiding its measurements in turn.
-
-    The model's own scatter is true of its mocks. A real survey adds zero points, blends and other galaxies.
-    """
-    offset, extra = np.zeros((2, len(photometry.bands)))
-    testable = (photometry.flux > 0) & (photometry.state == MEASURED)
-    testable &= testable.sum(axis=1, keepdims=True) > 1
-    for index in np.flatnonzero(testable.sum(axis=0) >= MIN_OBSERVED):
-        rows = np.flatnonzero(testable[:, index])
-        # Evenly spaced in flux, so that the order of the rows does not matter.
-        rows = rows[np.argsort(photometry.flux[rows, index])][:: -(-len(rows) // CHECKED_CELLS)]
-        sample = photometry[rows]
-        restored = model.restore(sample.hide(np.arange(len(offset)) == index))
-        expected, scatter = restored.log_flux[:, index], restored.scatter[:, index]
-        clear = 10.0**expected > CHECKED_SNR * np.nan_to_num(sample.error[:, index])
-        if clear.sum() >= MIN_OBSERVED:
-            residual = (np.log10(sample.flux[:, index]) - expected)[clear]
-            offset[index] = np.median(residual)
-            excess = np.quantile((residual - offset[index]) ** 2 - scatter[clear] ** 2, 0.6827)
-            extra[index] = np.sqrt(max(excess, 0))
-    return offset, extra
 
 
 def _wanted_cells(photometry: Photometry, bands: Sequence[str] | None, keep_limits: bool) -> Array:

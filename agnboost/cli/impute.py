@@ -4,7 +4,6 @@ import argparse
 
 from agnboost.analysis.impute import METHODS, impute
 from agnboost.cli.options import add_catalog_arguments, add_model_argument, catalog_options, comma_list
-from agnboost.model.store import load_model
 from agnboost.tables import check_table_output, write_table
 
 
@@ -28,7 +27,7 @@ def run(options: argparse.Namespace) -> None:
     table = impute(
         options.catalog,
         method=options.method,
-        model=load_model(options.model) if options.model else None,
+        model=options.model,
         bands=options.bands,
         keep_limits=options.keep_limits,
         seed=options.seed,
