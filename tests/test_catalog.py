@@ -144,6 +144,15 @@ def test_a_wrong_unit_is_refused(table, unit, message):
         read_catalog(table, unit=unit)
 
 
+def test_one_absurd_cell_in_an_empty_band_does_not_condemn_the_unit():
+    assert len(read_catalog(Table({F444W: FLUX, F770W: [1e9, np.nan, np.nan]}))) == 3
+
+
+def test_sizes_and_unknown_quantities_do_not_compete_with_the_flux():
+    others = {f"{name}_f444w": FLUX * 2 for name in ("reff", "reff_err", "gini", "gini_err")}
+    assert_reads(read_catalog(Table({**others, "F444W": FLUX, "F444W_err": ERROR}), unit="mJy"))
+
+
 def test_a_trusted_unit_is_not_refused():
     assert read_catalog(Table({F444W: [1e4]}), trust_unit=True).photometry.flux[0, 0] == 1e4
 

@@ -1,6 +1,7 @@
 """The report and the demo, and the page in a real browser."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import agnboost
 from agnboost import AGNBoostError
 from agnboost.cli import main
 from agnboost.model.store import DEMO_CATALOG
+from agnboost.report.contents import true_values
 from agnboost.tables import read_table, write_table
 
 MARKUP = '<b>"&amp;</b><script>document.title = "ran"</script>'
@@ -71,10 +73,28 @@ def test_the_demo_writes_its_result_and_report(tmp_path, monkeypatch, capsys):
     assert "Do the intervals hold?" in (tmp_path / "agnboost-demo" / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_column_that_may_hold_estimates_is_compared_only_when_named():
+    table = read_table(DEMO_CATALOG)[:5]
+    table.rename_column("true_z", "redshift")
+    result = agnboost.load_model().predict(table)
+    assert list(true_values(result)[0]) == ["fracagn"]
+    np.testing.assert_array_equal(true_values(result, "redshift")[0]["z"].values, table["redshift"])
+
+
 def test_an_empty_catalogue_gets_a_page(tmp_path):
     write_table(read_table(DEMO_CATALOG)[:0], tmp_path / "empty.fits")
     assert main(["report", str(tmp_path / "empty.fits"), "-o", str(tmp_path / "page.html")]) == 0
     assert "No source has a probability above 0.5" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_model_without_a_network_or_fracagn_gets_a_page_without_candidates(tmp_path):
+    model = agnboost.load_model()
+    model = replace(model, network=None, trees={"z": model.trees["z"]})
+    table = read_table(DEMO_CATALOG)["id", "jwst.nircam.F444W"][:20]
+    assert agnboost.write_report(table, tmp_path / "page.html", model=model).targets == ("z",)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "median redshift" in page
+    assert "AGN candidates" not in page
 
 
 @pytest.mark.parametrize(

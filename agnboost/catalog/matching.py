@@ -169,6 +169,7 @@ def _pick(values: list[ColumnName], units: dict[str, str | None], wishes: Wishes
         if not values:
             choices = listed(list(dict.fromkeys(map(_label, offered))))
             raise _NotInAperture(f"no {wishes.aperture} photometry, only {choices}")
+    values = [name for name in values if name.says_photometry] or values
     values = [name for name in values if not name.column.endswith("]")] or values  # vectors are the last resort
     # A flux and a magnitude of one aperture are one measurement. The flux holds more, unless the unit asks otherwise.
     unit = wishes.unit or wishes.columns.unit

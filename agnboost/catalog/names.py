@@ -19,7 +19,7 @@ def _set(words: str) -> frozenset[str]:
 
 _FLUX = _set("f flux fluxes fnu flx density")
 _MAGNITUDE = _set("m mag mags magnitude mpro")
-_ERROR = _set("e err errs error errors unc uncert uncertainty sig sigma d cal uncal en ei")
+_ERROR = _set("e err errs error errors unc uncert uncertainty sig sigma std d cal uncal en ei")
 _SNR = _set("snr sn s2n")
 _UNITS = _set("jy mjy ujy njy microjy nanojy ab vega")
 # Kinds of photometry: a column named by a band and these alone holds fluxes or magnitudes.
@@ -28,7 +28,8 @@ _APERTURE = re.compile(
 )
 _NOT_PHOTOMETRY = _set(
     "flag flags bkg background mask wht weight depth exptime texp fwhm radius imputed true best bayes chi2 residual "
-    "lim limit abs absolute rest restored ivar zp zeropoint frac fraction ratio color colour extinction apcorr"
+    "lim limit abs absolute rest restored ivar zp zeropoint frac fraction ratio color colour extinction apcorr "
+    "x y ra dec pa re reff rhalf size area"
 )
 _COMPOUND = re.compile(
     r"(e|d|err|sig)(flux|mag|f|m|mpro|tot|corr)|(flux|mag|f|m)(err|error|unc)|(ab|vega)(mag)|(mag)(ab|vega)"

@@ -45,7 +45,7 @@ def read_catalog(
     if isinstance(source, Catalog):
         return source
     table = read_table(*photometry_source(source, hdu, bands))
-    if isinstance(limit_sigma, bool) or not (isinstance(limit_sigma, int | float) and 0 < limit_sigma < math.inf):
+    if not (isinstance(limit_sigma, int | float | np.number) and 0 < limit_sigma < math.inf):
         raise AGNBoostError(f"--limit-sigma must be a positive number, not {limit_sigma!r}")
     wanted = None if bands is None else tuple(bands)
     fields = tuple(

@@ -32,6 +32,7 @@ BRIGHTEST_DEEP, BRIGHTEST, FAINTEST, FAINTEST_NOISE_FREE = 13.5, 4.0, 33.5, 36.0
 # 1 sigma noise in NIRCam, in AB: the shortest exposures are deeper than the first, and all surveys than the second.
 ABSURD_NOISE, DOUBTFUL_NOISE = 23.0, 25.0
 USUAL_AB = 25.0
+FEWEST_JUDGED = 5
 
 
 class Unit(NamedTuple):
@@ -94,6 +95,7 @@ def _ab(mjy: float) -> float:
 
 
 def _middle(values: Array) -> float:
+    """The lower median, which one absurdly large value of two does not move."""
     return float(np.sort(values)[(len(values) - 1) // 2])
 
 
@@ -101,10 +103,10 @@ def _check_group(photometry: Photometry, unit: Unit) -> None:
     # A non-detection counts at the level of its noise, so that very faint sources pass.
     level = np.fmax(np.abs(photometry.flux), photometry.error)
     level = np.sort(level[(level > 0).any(axis=1)], axis=1)  # NaN sorts last
-    if not len(level):
+    if len(level) < max(1, min(FEWEST_JUDGED, len(photometry) / 2)):  # a stray cell in an empty band proves nothing
         return
     rows, count = np.arange(len(level)), np.isfinite(level).sum(axis=1)
-    typical, brightest = _middle(level[rows, count // 2]), _middle(level[rows, count - 1])
+    typical, brightest = _middle(level[rows, (count - 1) // 2]), -_middle(-level[rows, count - 1])
     deep = all(band.startswith(("jwst.", "hst.")) for band in photometry.bands)
     where = f"read as {unit.name}, the typical source in {_span(photometry.bands)}"
     if _ab(typical) < (BRIGHTEST_DEEP if deep else BRIGHTEST):

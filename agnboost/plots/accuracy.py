@@ -62,38 +62,38 @@ def plot_predicted(evaluation: Evaluation, targets: Sequence[str] | None = None)
 
 
 def plot_calibration(evaluation: Evaluation, targets: Sequence[str] | None = None) -> Figure:
-    """For each target, the PIT histogram above the coverage of central intervals. Grey is what chance allows, at 95%.
+    """For each target, the PIT histogram beside the coverage of central intervals. Grey is what chance allows, at 95%.
 
     A flat histogram and a diagonal mean honest intervals; a U and a curve below the diagonal mean too narrow ones.
     """
     chosen = _chosen(evaluation, targets)
-    figure, panels = new_figure(len(chosen), 2, size=(3.8, 2.8))
-    for above, below, (name, scores) in zip(panels, panels[len(chosen) :], chosen.items(), strict=False):
+    figure, panels = new_figure(2, len(chosen), size=(4.0, 3.0))
+    for left, right, (name, scores) in zip(panels[::2], panels[1::2], chosen.items(), strict=True):
         pit = scores.pit[np.isfinite(scores.pit)]
-        above.set_title(_label(name), fontsize=10)
+        left.set_title(_label(name), fontsize=10)
         if not len(pit):
-            say(above, "no source has an answer")
-            below.remove()
+            say(left, "no source has an answer")
+            right.remove()
             continue
         bins = int(np.clip(np.sqrt(len(pit)) / 1.5, 4, 20))
         chance = 1.96 * np.sqrt((bins - 1) / len(pit))
-        above.axhspan(max(1 - chance, 0), 1 + chance, color=GREY, alpha=0.25, linewidth=0)
-        above.hist(pit, np.linspace(0, 1, bins + 1).tolist(), density=True, histtype="step", color=BLUE, linewidth=1.6)
-        above.set(xlabel="PIT: probability below the true value", ylabel="density", xlim=(0, 1))
+        left.axhspan(max(1 - chance, 0), 1 + chance, color=GREY, alpha=0.25, linewidth=0)
+        left.hist(pit, np.linspace(0, 1, bins + 1).tolist(), density=True, histtype="step", color=BLUE, linewidth=1.6)
+        left.set(xlabel="PIT: probability below the true value", ylabel="density", xlim=(0, 1))
 
         level = np.linspace(0, 1, 101)
         covered = np.searchsorted(np.sort(np.abs(2 * pit - 1)), level, side="right") / len(pit)
         spread = 1.96 * np.sqrt(level * (1 - level) / len(pit))
-        below.fill_between(level, level - spread, level + spread, color=GREY, alpha=0.25, linewidth=0)
-        below.plot([0, 1], [0, 1], color=INK, linewidth=0.6)
-        below.plot(level, covered, color=BLUE)
+        right.fill_between(level, level - spread, level + spread, color=GREY, alpha=0.25, linewidth=0)
+        right.plot([0, 1], [0, 1], color=INK, linewidth=0.6)
+        right.plot(level, covered, color=BLUE)
         for percent, marker in ((68, "o"), (95, "s")):
             label = f"{percent}% holds {covered[percent]:.0%}"
-            below.plot(level[percent], covered[percent], marker, color=ORANGE, markersize=5, label=label)
-        below.set(xlabel="central interval", ylabel="true values inside", xlim=(0, 1), ylim=(0, 1.02))
-        for axis in (below.xaxis, below.yaxis):
+            right.plot(level[percent], covered[percent], marker, color=ORANGE, markersize=5, label=label)
+        right.set(xlabel="central interval", ylabel="true values inside", xlim=(0, 1), ylim=(0, 1.02))
+        for axis in (right.xaxis, right.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
-        below.legend(**LEGEND, loc="upper left")
+        right.legend(**LEGEND, loc="upper left")
     return figure
 
 

@@ -120,15 +120,15 @@ def _draw(axes: Axes, diagram: Sequence[str], colours: Array, is_candidate: Arra
             _contours(axes, mock_colours[:, rows], limits, colour)
     step = max(1, -(-int(seen.sum()) // MOST_POINTS))
     others, candidates = (colours[:, seen & rows][:, ::step] for rows in (~is_candidate, is_candidate))
-    axes.scatter(*others, s=5, color=INK, alpha=0.3, linewidths=0)
-    axes.scatter(*candidates, s=13, color=ORANGE, edgecolors="white", linewidths=0.3, zorder=3)
+    axes.scatter(others[0], others[1], s=5, color=INK, alpha=0.3, linewidths=0)
+    axes.scatter(candidates[0], candidates[1], s=13, color=ORANGE, edgecolors="white", linewidths=0.3, zorder=3)
     axes.set(xlim=limits[0], ylim=limits[1])
     notes = f", one in {step} drawn" * (step > 1) + "; too few mocks" * bool(mock_seen.sum() < FEWEST_MOCKS)
     axes.set_title(f"{seen.sum():,} sources{notes}", fontsize=10)
 
 
 def _contours(axes: Axes, colours: Array, limits: Array, colour: str) -> None:
-    counts, *edges = np.histogram2d(*colours, bins=BINS, range=limits)
+    counts, edges = np.histogramdd(colours.T, bins=BINS, range=limits.tolist())
     scott = colours.std(axis=1) * colours.shape[1] ** (-1 / 6) * BINS / np.ptp(limits, axis=1)
     density = gaussian_filter(counts, scott.clip(1, BINS / 8), mode="constant")
     ranked = np.sort(density, axis=None)[::-1]

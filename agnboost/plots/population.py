@@ -114,7 +114,7 @@ def plot_agn_share(result: Result, *, rows: Array | None = None, fewest: int = 1
     axes.errorbar(z, share, *errors, fmt="o", color=ORANGE, markersize=4, linewidth=1, label="candidates, 68% interval")
     for place, top, count in zip(z, high, sources, strict=True) if len(blocks) <= MOST_LABELS else ():
         axes.annotate(f"{count:,}", (place, top), (0, 3), textcoords="offset points", ha="center", fontsize=8)
-    axes.set_ylim(0, 1.35 * max(high.max(), expected.max()))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_ylim(0, max(1.3 * high.max(), 1.3 * expected.max(), 0.1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.legend(**LEGEND, loc="upper left", ncols=2)
     return figure

@@ -16,7 +16,7 @@ from agnboost.plots.style import BLUE, GREEN, GREY, INK, LEGEND, ORANGE, new_fig
 
 UJY_PER_MJY = 1e3
 WEAK_SIGMA = 2.0  # a logarithmic axis cannot show a flux that is consistent with zero
-BELOW_LEGEND = 0.72  # the share of a panel's height that its distribution takes
+BELOW_LEGEND = 0.66  # the share of a panel's height that its distribution takes
 GRID_POINTS, FRACAGN_BINS = 500, 40
 
 

@@ -9,12 +9,15 @@ from agnboost.analysis.evaluate import Evaluation, score
 from agnboost.catalog.cuts import signal_to_noise
 from agnboost.errors import AGNBoostError
 from agnboost.model.flags import DETECTION_SIGMA, Flag
+from agnboost.model.model import known_redshifts
 from agnboost.model.result import Result
 from agnboost.photometry import ABSENT, LIMIT, Array
 from agnboost.plots.population import CANDIDATE
 from cigale_mocks.bands import short_name
 
 MOST_SCORED = 10_000
+# Columns with these names often hold another code's estimates, so they are not taken as true unasked.
+_MAYBE_ESTIMATES = ("redshift", "z", "fracagn")
 FLAG_MEANINGS = {
     Flag.NO_BANDS: "No band that the model takes was observed, so there is no answer.",
     Flag.FEW_BANDS: "Too few bands are detected.",
@@ -32,12 +35,12 @@ def flag_names(bits: int) -> str:
 
 
 def ranked_candidates(result: Result) -> Array:
-    """The candidates' rows: those without a flag first, then by `p_agn` and by fracAGN."""
+    """The candidates' rows: by how few flags they have, then by `p_agn` and by fracAGN."""
     if "p_agn" not in result.columns:
         return np.empty(0, int)
     rows = np.flatnonzero(result.columns["p_agn"] > CANDIDATE)
     p_agn, fracagn = (result.columns[name][rows] for name in ("p_agn", "fracagn"))
-    return rows[np.lexsort((-fracagn, -p_agn.round(3), result.flags[rows] != 0))]
+    return rows[np.lexsort((-fracagn, -p_agn.round(3), np.bitwise_count(result.flags[rows])))]
 
 
 def headline(result: Result, candidates: Array) -> dict[str, str]:
@@ -68,18 +71,20 @@ def band_rows(result: Result) -> list[list[str]]:
     ]
 
 
-def flag_rows(result: Result) -> list[tuple[str, str, str]]:
+def flag_rows(result: Result) -> list[tuple[int, str, str, str]]:
     return [
-        (str(flag.name), f"{np.count_nonzero(result.flags & flag.value):,}", FLAG_MEANINGS.get(flag, ""))
+        (flag.value, str(flag.name), f"{np.count_nonzero(result.flags & flag.value):,}", FLAG_MEANINGS.get(flag, ""))
         for flag in Flag
     ]
 
 
 class Candidates(NamedTuple):
-    """`names` are those of the numeric columns. A row is its number, its identifier, its numbers and its flags."""
+    """`names` are those of the numeric columns. A row is its number, its identifier, its numbers, and its flags
+    as bits and as names.
+    """
 
     names: list[str]
-    rows: list[tuple[int, str, list[str], str]]
+    rows: list[tuple[int, str, list[str], str, str]]
 
 
 def candidate_table(result: Result, rows: Array) -> Candidates:
@@ -89,36 +94,49 @@ def candidate_table(result: Result, rows: Array) -> Candidates:
         return "" if value is None else str(value)
 
     identity = result.catalog.identity[rows]
-    columns = {name: (identity[name].tolist(), 6) for name in identity.colnames[1:]}
-    columns |= {
+    columns = {
         name: (result.columns[name][rows].tolist(), n) for name, n in _DECIMALS.items() if name in result.columns
     }
+    columns |= {name: (identity[name].tolist(), 6) for name in identity.colnames[1:]}
     cells = zip(*([text(value, decimals) for value in values] for values, decimals in columns.values()), strict=True)
     ids = ["" if value is None else str(value) for value in identity["id"].tolist()]
-    flags = map(flag_names, result.flags[rows])
-    return Candidates(list(columns), list(zip(rows.tolist(), ids, map(list, cells), flags, strict=True)))
+    flags = result.flags[rows].tolist()
+    bits = (" + ".join(str(flag.value) for flag in Flag(total)) for total in flags)
+    return Candidates(
+        list(columns), list(zip(rows.tolist(), ids, map(list, cells), bits, map(flag_names, flags), strict=True))
+    )
 
 
-def true_values(result: Result) -> tuple[dict[str, Array], list[str]]:
-    """The catalogue's own values of redshift and fracAGN, or of another model's targets; and why any is unusable."""
+class Truth(NamedTuple):
+    column: str
+    values: Array
+
+
+def true_values(result: Result, redshift: str | None = None) -> tuple[dict[str, Truth], list[str]]:
+    """The catalogue's true redshifts and fracAGN, or those of another model's targets; and why any is unusable."""
+    if redshift is not None and "z" not in result.targets:
+        raise AGNBoostError(f"the model does not predict z, so it cannot be compared with {redshift!r}")
     truths, problems = {}, []
     for name in [name for name in ("z", "fracagn") if name in result.targets] or result.targets:
         target = result.model.targets[name]
-        if target.find_column(result.catalog.table) is not None:
+        target = replace(target, columns=tuple(column for column in target.columns if column not in _MAYBE_ESTIMATES))
+        if name == "z" and redshift is not None:
+            truths[name] = Truth(redshift, known_redshifts(result.catalog, redshift))
+        elif column := target.find_column(result.catalog.table):
             try:
-                truths[name] = target.values(result.catalog.table)
+                truths[name] = Truth(column, target.values(result.catalog.table))
             except AGNBoostError as error:
-                problems.append(f"No comparison with the catalogue's own {name}: {error}.")
-    return {name: true for name, true in truths.items() if np.isfinite(true).any()}, problems
+                problems.append(f"No comparison with {column}: {error}.")
+    return {name: truth for name, truth in truths.items() if np.isfinite(truth.values).any()}, problems
 
 
-def comparison(result: Result, truths: dict[str, Array]) -> Evaluation:
+def comparison(result: Result, truths: dict[str, Truth]) -> Evaluation:
     """The scores of each target, on at most `MOST_SCORED` labelled rows that are spread evenly over the catalogue."""
     targets = {}
-    for name, true in truths.items():
+    for name, (column, true) in truths.items():
         rows = np.flatnonzero(np.isfinite(true))
-        rows = rows[:: -(-len(rows) // MOST_SCORED)]
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_SCORED)).round().astype(int)]
         estimate = result.columns["z_phot" if name == "z" else name][rows]
         scores = score({name: result[name][rows]}, {name: estimate}, {name: true[rows]}, draws=0)[name]
-        targets[name] = replace(scores, column=result.model.targets[name].find_column(result.catalog.table) or "")
+        targets[name] = replace(scores, column=column)
     return Evaluation(targets)

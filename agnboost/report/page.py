@@ -18,7 +18,6 @@ from agnboost.files import PathLike, atomic, check_output
 from agnboost.model.model import Model
 from agnboost.model.result import AGN_THRESHOLD, Result
 from agnboost.model.store import load_model
-from agnboost.photometry import Array
 from agnboost.plots.population import CANDIDATE
 from agnboost.plots.style import png
 from agnboost.report import contents
@@ -49,6 +48,7 @@ def write_report(
     panels: int = 12,
     title: str | None = None,
     mocks: Any = None,
+    redshift: str | None = None,
     known_redshift: str | None = None,
     only: str | None = None,
     **options: Any,
@@ -56,7 +56,7 @@ def write_report(
     """Write a summary, the plots, a sortable table of AGN candidates, and a panel for each of the `panels` best.
 
     `source` is a `Result`, or a catalogue for `model` to predict, with `Model.predict`'s options. `mocks` lie under
-    the colour diagrams. Returns the result.
+    the colour diagrams. `redshift` names a column of true redshifts to compare with. Returns the result.
     """
     check_output(path, [source, model, mocks, options.get("columns")])
     if Path(path).suffix.lower() not in (".html", ".htm"):
@@ -68,11 +68,11 @@ def write_report(
         result = source
     else:
         model = load_model(model)
-        catalog = read_catalog(source, **{"bands": model.bands, **options})
+        catalog = read_catalog(source, bands=model.bands, **options)
         _check_size(len(catalog))
         result = model.predict(catalog, known_redshift=known_redshift, only=only)
     name = Path(source).name if isinstance(source, str | os.PathLike) else "a catalogue"
-    page = _render(result, title or f"AGNBoost report on {name}", panels, mocks)
+    page = _render(result, title or f"AGNBoost report on {name}", panels, mocks, redshift)
     with atomic(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
     return result
@@ -92,7 +92,7 @@ def _picture(figure: Figure) -> Picture:
         return Picture(base64.b64encode(png(figure, _DPI)).decode(), round(96 * figure.get_figwidth()))
 
 
-def _sections(result: Result, truths: dict[str, Array], mocks: Any) -> Iterator[Section]:
+def _sections(result: Result, truths: dict[str, contents.Truth], mocks: Any) -> Iterator[Section]:
     yield Section("The population", "Each source's reported value.", _picture(plots.plot_population(result)))
     if {"z", "fracagn"} <= set(result.targets):
         text = (
@@ -114,12 +114,12 @@ def _sections(result: Result, truths: dict[str, Array], mocks: Any) -> Iterator[
         yield Section("Do the intervals hold?", text, _picture(plots.plot_calibration(evaluation)))
 
 
-def _render(result: Result, title: str, panels: int, mocks: Any) -> str:
+def _render(result: Result, title: str, panels: int, mocks: Any, redshift: str | None) -> str:
     candidates = contents.ranked_candidates(result)
-    truths, problems = contents.true_values(result)
+    truths, problems = contents.true_values(result, redshift)
     pictures = {}
     for row in candidates[:panels].tolist():
-        truth = {name: true[row] for name, true in truths.items()}
+        truth = {name: true.values[row] for name, true in truths.items()}
         pictures[row] = _picture(plots.plot_source(result, row, truth=truth, title=False))
     script = (_HERE / "sort.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
