@@ -51,11 +51,13 @@ _LYMAN_SERIES = ((LYMAN_ALPHA_UM, 1.0), (0.10257, 0.47), (0.09725, 0.33), (0.094
 
 def igm_transmission(redshift: Array) -> Array:
     """The mean transmission of the first `FOREST_CELLS` cells. Nothing below the Lyman limit gets through."""
-    total = np.ones((len(redshift), FOREST_CELLS))
+    wave, edges = WAVE_UM[:FOREST_CELLS], EDGES_UM[:FOREST_CELLS]
+    total = np.ones((len(redshift), FOREST_CELLS), dtype=np.float32)
     for line_um, strength in _LYMAN_SERIES:
-        absorber = (1 + redshift[:, None]) * WAVE_UM[:FOREST_CELLS] / line_um  # its 1 + z
+        absorber = ((1 + redshift[:, None]) * wave / line_um).astype(np.float32)  # its 1 + z
         # The forest of Fan et al. (2006), which thickens quickly as reionisation is approached.
-        tau = 0.85 * (absorber / 5) ** 4.3 * np.maximum(absorber / 6.7, 1) ** 6.6
-        blueward = (np.log(line_um / EDGES_UM[:FOREST_CELLS]) / STEP).clip(0, 1)
-        total *= 1 + blueward * (absorber > 1) * np.expm1(-strength * tau)
-    return total.astype(np.float32)
+        log = np.log(absorber / 5)
+        tau = 0.85 * np.exp(4.3 * log + 6.6 * np.maximum(log - 0.29, 0))
+        blueward = (np.log(line_um / edges) / STEP).clip(0, 1).astype(np.float32)
+        total *= 1 + blueward * (absorber > 1) * (np.exp(np.maximum(-strength * tau, -15)) - 1)
+    return total

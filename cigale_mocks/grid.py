@@ -75,4 +75,5 @@ _RIPPLE_BASIS = node_weights(LOG_WAVE, np.log(RIPPLE_UM)).T.copy()
 
 def ripple(dex: Array) -> Array:
     """The factors, over the grid, for departures given in dex at `RIPPLE_UM`."""
-    return np.exp((np.log(10) * dex).astype(np.float32) @ _RIPPLE_BASIS)
+    exponent = (np.log(10) * dex).astype(np.float32) @ _RIPPLE_BASIS
+    return np.exp(exponent, out=exponent)

@@ -11,6 +11,8 @@ from cigale_mocks.templates import LOG_U, METALLICITIES, Q_PAH, U_MIN, Templates
 
 _LYMAN_ALPHA = np.abs(grid.LOG_WAVE - np.log(extinction.LYMAN_ALPHA_UM)) < grid.STEP
 _LOG_WAVE_OVER_V = (grid.LOG_WAVE - np.log(0.55)).clip(max=1.5).astype(np.float32)
+# Beyond this, stars and lines are too faint beside the dust for their attenuation to matter.
+_DIMMED = slice(int(np.searchsorted(grid.WAVE_UM, 14.0)))
 # Dust that the Draine & Li models lack: very small grains near 900 K, and H II regions near 200 K.
 _EXTRA_DUST = np.stack([grid.greybodies([1100, 800, 550], 2.0).mean(0), grid.greybodies([300, 190, 130], 10.0).mean(0)])
 
@@ -50,15 +52,18 @@ def _metallicity_weights(metallicity: Array) -> Array:
     return node_weights(np.log(metallicity), np.log(METALLICITIES))
 
 
-def _transmissions(hosts: Hosts) -> tuple[Array, Array]:
-    """For old stars and for young ones. Optical depths follow a gamma distribution between sight lines."""
-    tau = extinction.STARBURST + column(hosts.infrared_tail) * extinction.INFRARED_TAIL
-    tau *= np.exp(column(hosts.slope) * _LOG_WAVE_OVER_V)
-    tau += column(hosts.uv_bump) * extinction.UV_BUMP
-    tau *= column(extinction.TAU_PER_MAGNITUDE * hosts.a_v)
+def _attenuate(old: Array, young: Array, hosts: Hosts) -> Array:
+    """The light that escapes. Optical depths follow a gamma distribution between sight lines."""
+    tau = extinction.STARBURST[_DIMMED] + column(hosts.infrared_tail) * extinction.INFRARED_TAIL[_DIMMED]
+    tau *= np.exp(column(hosts.slope) * _LOG_WAVE_OVER_V[_DIMMED])
+    tau += column(hosts.uv_bump) * extinction.UV_BUMP[_DIMMED]
     variance = column(hosts.patchiness).clip(1e-3)
-    effective = np.log(1 + tau * variance) / variance
-    return np.exp(-effective.clip(max=30)), np.exp((effective * column(-1 - hosts.birth_cloud)).clip(-30))
+    tau *= column(extinction.TAU_PER_MAGNITUDE * hosts.a_v) * variance
+    log_transmission = np.maximum(np.log(1 + tau) / -variance, -25)
+    escaping = old + young
+    escaping[:, _DIMMED] = old[:, _DIMMED] * np.exp(log_transmission)
+    escaping[:, _DIMMED] += young[:, _DIMMED] * np.exp(log_transmission * column(1 + hosts.birth_cloud))
+    return escaping
 
 
 def _dust_shape(hosts: Hosts, templates: Templates) -> Array:
@@ -89,8 +94,7 @@ def host_light(hosts: Hosts, templates: Templates) -> HostLight:
     intrinsic = young.sum(axis=1) + old.sum(axis=1) + nebular.sum(axis=1)
 
     nebular[:, _LYMAN_ALPHA] *= column(hosts.lyman_alpha_escape)
-    through_diffuse, through_clouds = _transmissions(hosts)
-    attenuated = old * through_diffuse + (young + nebular) * through_clouds
+    attenuated = _attenuate(old, young + nebular, hosts)
     absorbed = (intrinsic - attenuated.sum(axis=1)).clip(0)
     return HostLight(intrinsic, attenuated, column(absorbed) * _dust_shape(hosts, templates))
 

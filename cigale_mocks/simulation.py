@@ -28,8 +28,8 @@ from cigale_mocks.templates import load_templates
 POPULATIONS = ("survey", "paper")
 MAX_CELLS = 1_000_000_000
 CHUNK_ROWS = 16384
-# Spectra are made this many at a time, to stay in the processor's cache.
-_BLOCK_ROWS = 512
+# Spectra are made this many at a time, which keeps them near the processor.
+_BLOCK_ROWS = 1024
 _LABEL_UNITS = {"stellar.m_star": "solMass", "sfh.sfr100Myrs": "solMass/yr", "agn.window_luminosity": "W"}
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

@@ -12,20 +12,27 @@ from cigale_mocks.bands import canonical_name
 
 # Depth, in ln(noise) about the typical one: for the whole row, for each instrument, and for each band.
 DEPTH_SCATTER = (0.8, 0.6, 0.35)
-# Calibration errors, which no catalogue reports band by band: the median share of the flux, and its scatter in ln.
-CALIBRATION, CALIBRATION_SCATTER = 0.024, 0.55
-# An instrument's bands also err together, and a row's colours tilt; both relative to the above.
-INSTRUMENT_OFFSET, TILT = 0.9, 0.6
-# Beyond this wavelength in um, beams are wide and backgrounds high, and calibration is this much worse.
-THERMAL_UM, THERMAL_FACTOR = 5.0, 1.9
+# Calibration errors, which no catalogue reports band by band: their median share of the flux in catalogues with a floor
+# under their errors and in those without, and its scatter in ln.
+CALIBRATION, CALIBRATION_SCATTER = (0.021, 0.03), 0.4
+# An instrument's bands also err together, and a row's colours tilt and bend, as when beams are matched; both relative to the above.
+INSTRUMENT_OFFSET, TILT, BEND = 0.9, 0.6, 0.6
+# Wider beams are harder to match to NIRCam's. These multiply the calibration errors of other instruments, short of
+# THERMAL_UM and beyond it, unless the catalogue has put a floor under its errors that allows for them.
+THERMAL_UM = 5.0
+MISMATCH = (1.5, 2.8)
+# The share of unfloored rows whose aperture loses light beyond THERMAL_UM, and the mean loss in ln.
+APERTURE_LOSS = (0.3, 0.18)
+# Their errors there also leave out correlated noise and confusion: the median of what is left out, in errors.
+HIDDEN_NOISE = 2.0
 # Reported errors differ from the real noise by this much in ln, for the row and for each band.
 ERROR_SCATTER = (0.2, 0.2)
-FLOORED_SHARE = 0.45
+FLOORED_SHARE = 0.4
 SURVEY_SHARE = 0.7
 # The share of instruments whose faint bands are given as limits: short of THERMAL_UM, and beyond it.
 LIMIT_SHARES = (0.1, 0.45)
-# The share of limits that hide a source which was bright enough to detect, as after a failed match.
-FALSE_LIMITS = 0.01
+# The share of fluxes that are missed even well above the threshold, as after a failed match, and how far above in ln.
+FALSE_LIMITS = (0.2, 1.2)
 
 
 def band_mask(bands: Sequence[str], names: str) -> Array:
@@ -68,6 +75,11 @@ class Observer:
         masks[-1, 0] = True
         return masks[masks[:, 0].sum(axis=1) >= min(4, len(self.bands))]
 
+    @cached_property
+    def _mismatch(self) -> Array:
+        other = np.array([instrument(band) != "jwst.nircam" for band in self.bands])
+        return (other * (np.where(self.pivots > THERMAL_UM, *MISMATCH[::-1]) - 1)).astype(np.float32)
+
     def _by_instrument(self, values: Array) -> Array:
         return values[:, self._instrument]
 
@@ -97,24 +109,31 @@ class Observer:
         sky = by_row * _normal(rng, rows, 1) + self._by_instrument(by_instrument * _normal(rng, rows, instruments))
         sky = self.depths.astype(np.float32) * np.exp(sky + by_band * _normal(rng, rows, count))
 
-        calibration = CALIBRATION * np.exp(CALIBRATION_SCATTER * _normal(rng, rows, 1))
+        floored = _chance(rng, FLOORED_SHARE, rows, 1)
+        calibration = np.where(floored, *np.float32(CALIBRATION)) * np.exp(CALIBRATION_SCATTER * _normal(rng, rows, 1))
         place = np.log(self.pivots / np.median(self.pivots)).astype(np.float32)
-        offsets = _heavy_tailed(rng, rows, count) + TILT * place * _normal(rng, rows, 1)
+        offsets = _heavy_tailed(rng, rows, count)
         offsets += self._by_instrument(INSTRUMENT_OFFSET * _heavy_tailed(rng, rows, instruments))
-        measured = flux * np.exp(calibration * np.where(thermal, THERMAL_FACTOR, 1).astype(np.float32) * offsets)
+        offsets *= 1 + self._mismatch * np.where(floored, np.float32(0.12), np.float32(1))
+        offsets += TILT * place * _normal(rng, rows, 1) + BEND * np.cos(4 * place) * _normal(rng, rows, 1)
+        offsets *= calibration
+        losing = ~floored & _chance(rng, APERTURE_LOSS[0], rows, 1)
+        offsets -= losing * np.float32(APERTURE_LOSS[1]) * rng.standard_exponential((rows, 1), dtype=np.float32) * thermal
+        measured = flux * np.exp(offsets.clip(-3, 3))
 
         # The source's own photons double the variance at this many times the sky's noise.
         photons = np.exp(np.float32(4.5) + _normal(rng, rows, 1))
-        measured += np.sqrt(sky * (sky + measured / photons)) * _normal(rng, rows, count)
-        floor = _chance(rng, FLOORED_SHARE, rows, 1) * calibration * np.exp(0.45 + 0.3 * _normal(rng, rows, 1))
+        hidden = ~floored * np.float32(HIDDEN_NOISE) * np.exp(0.7 * _normal(rng, rows, 1)) * thermal
+        measured += np.sqrt(sky * (sky * (1 + hidden**2) + measured / photons)) * _normal(rng, rows, count)
+        floor = floored * calibration * np.exp(0.45 + 0.3 * _normal(rng, rows, 1))
         error = np.sqrt(sky * (sky + measured.clip(0) / photons) + (floor * measured) ** 2)
         error *= np.exp(ERROR_SCATTER[0] * _normal(rng, rows, 1) + ERROR_SCATTER[1] * _normal(rng, rows, count))
 
         # A limit is quoted near the detection threshold, and is read as 3 sigma whatever it was.
         threshold = rng.uniform(2, 5.5, (rows, 1)).astype(np.float32) * sky
         limiting = self._by_instrument(rng.random((rows, instruments))) < np.where(thermal, *LIMIT_SHARES[::-1])
-        missed = measured < threshold * np.where(_chance(rng, FALSE_LIMITS, rows, count), 10, 1)
-        limit = seen & limiting & missed
+        reach = FALSE_LIMITS[1] * (rng.standard_exponential((rows, count), dtype=np.float32) + np.log(FALSE_LIMITS[0]))
+        limit = seen & limiting & (measured < threshold * np.exp(reach.clip(0)))
         quoted = threshold * np.exp(0.3 * _normal(rng, rows, 1))
         return Photometry(
             self.bands,
