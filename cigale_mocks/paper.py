@@ -30,30 +30,38 @@ _BURST_GYR, _BURST_TAU_GYR = 0.02, 0.05
 _FINAL_MASS = 1e10
 
 _FIXED_HOST = {
-    **dict.fromkeys(("metallicity", "gas_metallicity", "line_strength", "lyman_alpha_escape"), 1.0),
-    **dict.fromkeys(("birth_cloud", "slope", "uv_bump", "infrared_tail", "patchiness", "buried_a_v"), 0.0),
+    **dict.fromkeys(("metallicity", "gas_metallicity", "lyman_alpha_escape"), 1.0),
+    **dict.fromkeys(("birth_cloud", "uv_bump", "infrared_tail", "patchiness", "buried_a_v"), 0.0),
     "log_u": -2.0,
+    "line_strength": 0.8,
+    "slope": -0.027,
 }
-# Our nucleus, fitted to SKIRTOR's default torus seen from 70 degrees (0.022 dex RMS over 1.2-40 um).
+# Our nucleus, fitted to SKIRTOR's default torus seen from 70 degrees.
 _SKIRTOR_70 = {
     **dict.fromkeys(("broad_lines", "narrow_lines", "envelope", "balmer_break"), 0.0),
-    "hot_temperature": 749.0,
-    "cool_temperature": 135.0,
-    "slope": -2.3,
-    "hot_excess": 0.946,
-    "silicate": 0.421,
-    "a_v": 17.2,
-    "disc": 0.692,
+    "hot_temperature": 746.0,
+    "cool_temperature": 121.0,
+    "slope": -2.22,
+    "hot_excess": 0.883,
+    "silicate": 0.451,
+    "a_v": 17.1,
+    "disc": 0.718,
     "disc_slope": -0.5,
-    "scattered": 0.003,
+    "scattered": 0.0026,
     # Polar dust faces the disc's bright side and its ionising light, so it takes more than the disc that we see.
-    "polar_cover": 7.0,
+    "polar_cover": 7.15,
     "envelope_temperature": 5000.0,
 }
-# CIGALE's 2014 dust models over the 2007 ones that we have, in dex, by wavelength in um.
-_DUST_2014 = np.interp(
-    grid.RIPPLE_UM, [3.3, 4.5, 6.2, 7.7, 9.7, 11.3, 22, 40], [0.06, 0.22, 0.07, 0.05, 0.14, 0.02, 0.05, 0]
+# CIGALE's stars, dust and nucleus over ours, in dex at `grid.RIPPLE_UM`, fitted to 1,000 models of this grid.
+_STARS, _DUST, _NUCLEUS = 0.01 * np.array(
+    [
+        [10, -1, 3.1, 1.8, 1.7, 1.4, 2.8, 0, 2.5, 3.3, 2.7, 2.8, 2.3, 1.4, 0, 1, -10, -7, -6, -6, -8, 0],
+        [6, 6, 6, 6, 6, 6, 6, 6, 7, 5, -2, -5, -12, 14.2, 18, 13.5, 11.3, 11.2, 7.2, 2.4, 11.1, 9],
+        [0, -5, -2, 0, -2, 2, -1, -5, -3, -2, 0, 1.4, 1.9, 0.9, 1.2, 4.3, 4.3, 0.5, 4.5, -0.4, 3.4, -6],
+    ]
 )
+# The 2014 dust models reach radiation fields of 1e7, and our 2007 ones 1e6. That decade shines as hot and warm dust.
+_LAST_DECADE = np.array([0.1, 0.98])
 
 
 def table1_galaxies(row: Mapping[str, Array], window: Window) -> Galaxies:
@@ -63,22 +71,22 @@ def table1_galaxies(row: Mapping[str, Array], window: Window) -> Galaxies:
     main = -np.diff(gammainc(2, since_birth / row["tau_gyr"][:, None]))
     burst = np.diff(np.exp(grid.AGE_EDGES_GYR.clip(max=_BURST_GYR) / _BURST_TAU_GYR))
     burst_mass = main.sum(axis=1) * row["burst_share"] / (1 - row["burst_share"])
-    flat = np.zeros((count, len(grid.RIPPLE_UM)))
+    decade = row["gamma"] * np.log(10) / (1 - row["gamma"] + row["gamma"] * np.log(1e6 / row["u_min"]))
     hosts = Hosts(
         formed=_FINAL_MASS * (main + burst_mass[:, None] * burst / burst.sum()),
-        a_v=4.05 * row["e_bv"],
+        a_v=4.0 * row["e_bv"],
         q_pah=row["q_pah"],
         u_min=row["u_min"],
         gamma=row["gamma"],
-        extra_dust=np.zeros((count, 2)),
-        star_ripple=flat,
-        dust_ripple=flat + _DUST_2014,
+        extra_dust=decade[:, None] * _LAST_DECADE,
+        star_ripple=np.tile(_STARS, (count, 1)),
+        dust_ripple=np.tile(_DUST, (count, 1)),
         **{name: np.full(count, value) for name, value in _FIXED_HOST.items()},
     )
     nuclei = Nuclei(
         polar_a_v=2.9 * row["polar_e_bv"][active],
         polar_temperature=row["polar_temperature"][active],
-        ripple=flat[active],
+        ripple=np.tile(_NUCLEUS, (active.sum(), 1)),
         **{name: np.full(active.sum(), value) for name, value in _SKIRTOR_70.items()},
     )
     return Galaxies(row["redshift"], hosts, row["fracagn"], window, nuclei, np.where(active, "type2", "star_forming"))

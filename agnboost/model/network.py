@@ -4,6 +4,7 @@ The forward pass uses only what numpy and torch share, so training and predictio
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -100,8 +101,9 @@ class Network:
     def blocks(self) -> int:
         return len(self.weights) // 4 - 1
 
-    def forward(self, inputs: Tensor, library: Any = np) -> Outputs:
-        return self._parts(self._last_layer(inputs, library))
+    def forward(self, inputs: Tensor, library: Any = np, inner: AbstractContextManager[Any] | None = None) -> Outputs:
+        """The residual layers run within `inner`, through which training lowers their precision."""
+        return self._parts(self._last_layer(inputs, library, inner))
 
     def run(self, encoded: Encoded) -> Outputs:
         """`forward` for prediction."""
@@ -112,15 +114,16 @@ class Network:
         blocks = [self._last_layer(padded[start : start + step], np) for start in range(0, rows or 1, step)]
         return self._parts(np.concatenate(blocks)[:rows])
 
-    def _last_layer(self, inputs: Tensor, library: Any) -> Tensor:
+    def _last_layer(self, inputs: Tensor, library: Any, inner: AbstractContextManager[Any] | None = None) -> Tensor:
         def layer(index: int, x: Tensor) -> Tensor:
             y = x @ self.weights[f"w{index}"]
             y += self.weights[f"b{index}"]
             return y
 
         state = layer(0, inputs)
-        for block in range(self.blocks):
-            state = state + layer(2 * block + 2, _activate(layer(2 * block + 1, state), library))
+        with inner or nullcontext():
+            for block in range(self.blocks):
+                state = state + layer(2 * block + 2, _activate(layer(2 * block + 1, state), library))
         return layer(2 * self.blocks + 1, state)
 
     def _parts(self, last: Tensor) -> Outputs:

@@ -53,7 +53,9 @@ def head_loss(head: Head, outputs: torch.Tensor, labels: torch.Tensor) -> torch.
 
 
 def _loss(network: Network, batch: Batch) -> torch.Tensor:
-    outputs = network.forward(batch.inputs, torch)
+    # Processors with bfloat16 instructions multiply five times as fast in it; others would be slower.
+    halved = batch.inputs.is_cpu and torch.cpu._is_avx512_bf16_supported()
+    outputs = network.forward(batch.inputs, torch, torch.autocast("cpu", torch.bfloat16, enabled=halved))
     known = batch.shift.isfinite()
     restoring = _logistic_loss(torch.where(known, batch.shift, 0), outputs.shift, outputs.log_scale) * known
     loss = _RESTORING_WEIGHT * restoring.mean() + _ODD_WEIGHT * binary_cross_entropy_with_logits(outputs.odd, batch.odd)
