@@ -1,6 +1,8 @@
 """`agnboost predict`, from file to file, with the bundled model."""
 
 import json
+import multiprocessing
+import resource
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import agnboost
 from agnboost.cli import main
 from agnboost.model.store import DEMO_CATALOG
 from agnboost.tables import read_table, write_table
+from cigale_mocks import simulation
 
 ROWS = 40
 
@@ -135,6 +138,16 @@ def test_bad_input_is_one_line_and_leaves_no_file(folder, capsys, arguments, mes
     assert [path.name for path in folder.iterdir()] == ["in.fits"]
 
 
+@pytest.mark.parametrize(
+    ("header", "message"), [("id,mass,size", "no usable band"), ("id,wise.W3,wise.W3_err", "takes none of them")]
+)
+def test_a_catalogue_without_a_usable_band_is_refused(folder, capsys, header, message):
+    (folder / "in.csv").write_text(f"{header}\n1,0.5,0.1\n")
+    assert predict("in.csv", "-o", "out.fits", "--unit", "mJy") == 1
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert not (folder / "out.fits").exists()
+
+
 def test_a_terminated_run_leaves_both_earlier_outputs(sources, folder):
     write_table(sources[np.arange(20_000) % ROWS], "in.fits")
     for name in ("out.csv", "pdfs.hdf5"):
@@ -149,11 +162,51 @@ def test_a_terminated_run_leaves_both_earlier_outputs(sources, folder):
     assert (folder / "out.csv").read_text() == (folder / "pdfs.hdf5").read_text() == "earlier"
 
 
-def test_a_local_cluster_gives_the_single_process_answers(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert predict("in.fits", "-o", "out.fits", "--scheduler", "local", "--chunk-rows", "7") == 0
-    assert predict("in.fits", "-o", "single.fits", "--chunk-rows", "7") == 0
+@pytest.mark.parametrize("output", ["out.fits", "out.csv"])
+def test_a_full_disk_leaves_both_earlier_outputs(folder, capsys, output):
+    """The results fit, and the distributions do not."""
+    for name in (output, "pdfs.hdf5"):
+        (folder / name).write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, limits[1]))
+    try:
+        assert predict("in.fits", "-o", output, "--pdfs", "pdfs.hdf5", "--chunk-rows", "10") == 1
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert capsys.readouterr().err.endswith("agnboost: error: cannot write pdfs.hdf5: File too large\n")
+    assert sorted(path.name for path in folder.iterdir()) == ["in.fits", output, "pdfs.hdf5"]
+    assert (folder / output).read_text() == (folder / "pdfs.hdf5").read_text() == "earlier"
+
+
+def test_the_command_imports_no_library_that_only_training_needs():
+    code = "import sys; from agnboost.cli import main; main(); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "predict", "in.fits", "-o", "out.fits"]
+    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "xgboost" in modules
+    assert not modules & {"torch", "xgboostlss", "sklearn", "matplotlib", "dask"}
+
+
+def test_a_local_cluster_that_loses_one_of_two_workers_gives_the_single_process_answers(monkeypatch):
+    assert predict("in.fits", "-o", "single.fits", "--chunk-rows", "2") == 0
+    workers = []
+
+    def kill_a_worker(bar, rows):
+        if not workers:
+            workers.extend(multiprocessing.active_children())
+            workers[0].kill()
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("tqdm.tqdm.update", kill_a_worker)  # called once a chunk has been written
+    assert predict("in.fits", "-o", "out.fits", "--scheduler", "local", "--chunk-rows", "2") == 0
+    assert (len(workers), workers[0].exitcode) == (2, -signal.SIGKILL)
     assert_same(read_table("out.fits"), read_table("single.fits"), rtol=0)
+
+
+def test_a_local_cluster_simulates_the_single_process_mocks(folder, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    command = ["simulate", "-n", str(simulation.CHUNK_ROWS + 5), "--bands", "F444W,F770W", "-o"]
+    assert main([*command, "single.fits"]) == main([*command, "dask.fits", "--scheduler", "local"]) == 0
+    assert (folder / "dask.fits").read_bytes() == (folder / "single.fits").read_bytes()
 
 
 def test_a_dask_frame_gives_the_single_process_answers(sources, expected):

@@ -24,6 +24,8 @@ COMMANDS = {
     "train": "train a model on mocks or on a labelled catalogue",
     "cascade": "select radio AGN from optical and infrared magnitudes",
 }
+# These run boosters, and fit none.
+_PREDICTING = {"demo", "predict", "report", "calibrate", "explain", "evaluate", "cascade predict"}
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -40,8 +42,21 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _import_xgboost_alone() -> None:
+    """Where scikit-learn is installed, xgboost imports it and pandas, which takes half of a short run.
+
+    It then lacks its scikit-learn wrappers, so this is only for a process that is ours.
+    """
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    try:
+        import_module("xgboost")
+    finally:
+        del sys.modules["sklearn"]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status. Bad input is one line on standard error."""
+    own_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     log, handler = logging.getLogger("agnboost"), logging.StreamHandler()
     log.setLevel(logging.INFO)
@@ -50,6 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options = _parser(arguments[0] if arguments else None).parse_args(arguments)
+        if own_process and _PREDICTING & {arguments[0], " ".join(arguments[:2])} and "sklearn" not in sys.modules:
+            _import_xgboost_alone()
         options.run(options)
     except (AGNBoostError, MockError, OSError) as error:
         print("agnboost: error:", *str(error).split(), file=sys.stderr)
