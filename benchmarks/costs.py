@@ -50,10 +50,11 @@ def sample(table: Table, rows: int, start: int = 0) -> Table:
     return drawn
 
 
-def write_catalog(path: Path, rows: int) -> Path:
+def write_catalog(path: Path, rows: int, unused_columns: int = 0) -> Path:
     """The demo catalogue's identifiers and photometry, drawn out to this many rows."""
     demo = read_table(DEMO_CATALOG)
     demo.keep_columns([name for name in demo.colnames if name == "id" or name.startswith("jwst")])
+    demo.update({f"unused{n}": np.random.default_rng(n).random(len(demo), "f4") for n in range(unused_columns)})
     with table_writer(path) as append:
         for start in range(0, rows, CHUNK_ROWS):
             append(sample(demo, min(CHUNK_ROWS, rows - start), start))

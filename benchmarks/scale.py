@@ -31,17 +31,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--formats", nargs="+", default=["fits"], help="of the input and the output alike")
+    parser.add_argument("--unused-columns", type=int, default=0, help="added to the 23 that are read")
     parser.add_argument("--scheduler", help="as for predict; the memory is then that of the largest process")
     options = parser.parse_args()
     extra = ["--scheduler", options.scheduler] if options.scheduler else []
 
-    columns = "Format", "Sources", "Answered", "Seconds", "Times the first", "CPU seconds", "Sources a second", "Peak GiB"
+    columns = (
+        "Format",
+        "Sources",
+        "Answered",
+        "Seconds",
+        "Times the first",
+        "CPU seconds",
+        "Sources a second",
+        "Peak GiB",
+    )
     print_row(*columns, header=True)
     first = None
     for extension in options.formats:
         for rows in options.rows:
             with tempfile.TemporaryDirectory() as folder:
-                source, output = write_catalog(Path(folder, f"in.{extension}"), rows), Path(folder, f"out.{extension}")
+                source = write_catalog(Path(folder, f"in.{extension}"), rows, options.unused_columns)
+                output = Path(folder, f"out.{extension}")
                 cost = run_command("predict", source, "-o", output, *extra)
                 first = first or cost.seconds
                 print_row(

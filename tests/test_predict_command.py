@@ -14,6 +14,7 @@ import pytest
 from astropy.table import Table
 
 import agnboost
+from agnboost.catalog import catalog_chunks
 from agnboost.cli import main
 from agnboost.model.store import DEMO_CATALOG
 from agnboost.tables import read_table, write_table
@@ -62,6 +63,19 @@ def test_every_format_gives_the_same_answers_in_any_chunks(sources, expected, ex
     write_table(sources, f"catalog.{extension}")
     assert predict(f"catalog.{extension}", "-o", f"out.{extension}", "--chunk-rows", "17") == 0
     assert_same(read_table(f"out.{extension}"), expected)
+
+
+@pytest.mark.parametrize("extension", ["csv", "ecsv"])
+def test_parsing_only_the_needed_columns_of_a_text_table_changes_no_answer(sources, extension):
+    table = Table(agnboost.impute(sources), masked=True)
+    table["ra"], table["dec"], table["note"] = np.arange(ROWS) / 3, -1.5, "seen"
+    for name in table.colnames[:-1]:
+        table[name][5] = np.ma.masked  # only a column that is not parsed tells this row from a spreadsheet's padding
+    write_table(table, name := f"wide.{extension}")
+    assert agnboost.predict_file(name, "out.fits", known_redshift="true_z", chunk_rows=17) == ROWS
+    write_table(agnboost.load_model().predict(name, known_redshift="true_z").to_table(), "whole.fits")
+    assert_same(read_table("out.fits"), read_table("whole.fits"))
+    assert "note" not in next(catalog_chunks(name, also=["true_z"])[1]).table.colnames
 
 
 def test_the_output_says_how_it_was_made(capsys):

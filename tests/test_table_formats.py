@@ -166,7 +166,9 @@ def test_no_row_of_a_text_table_is_dropped_and_no_cell_guessed(tmp_path, text, e
     assert contents(read_table(tmp_path / "t.csv")) == expected
 
 
-def test_every_chunk_of_a_csv_has_the_type_that_the_whole_column_needs(tmp_path):
+@pytest.mark.parametrize("held_cells", [1, 1000])
+def test_every_chunk_of_a_csv_has_the_type_that_the_whole_column_needs(tmp_path, monkeypatch, held_cells):
+    monkeypatch.setattr("agnboost.tables.text._HELD_CELLS", held_cells)
     (tmp_path / "t.csv").write_text(f"id,x,n\n1,1,-1\n2,2,2\n003,2.5,{2**64 - 1}\n")
     chunks = list(iter_chunks(tmp_path / "t.csv", rows=1).tables)
     assert [chunk["id"][0] for chunk in chunks] == ["1", "2", "003"]

@@ -59,6 +59,12 @@ class Layout:
     def bands(self) -> tuple[str, ...]:
         return tuple(band.band for band in self.columns)
 
+    @property
+    def names(self) -> set[str]:
+        """Every column that `read` may look at."""
+        fluxes = {band.flux + ending for band in self.columns for ending in ("", IMPUTED, FORMER_LIMIT)}
+        return fluxes | set(filter(None, (self.id, self.ra, self.dec, *(band.error for band in self.columns))))
+
     def __str__(self) -> str:
         rows = [("band", "column", "error", "unit")]
         for band in self.columns:

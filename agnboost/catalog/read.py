@@ -6,16 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 
 from agnboost.catalog.column_map import load_column_map
 from agnboost.catalog.join import photometry_source
-from agnboost.catalog.layout import Catalog
+from agnboost.catalog.layout import Catalog, Layout
 from agnboost.catalog.matching import Field, Wishes, match_columns
 from agnboost.catalog.units import check_units
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike
-from agnboost.tables import CHUNK_ROWS, iter_chunks, read_table
+from agnboost.tables import CHUNK_ROWS, iter_chunks, read_table, text_header
 
+LIMIT_SIGMA = 3.0
 SAMPLE_ROWS = 2000  # enough to know the typical source
 
 
@@ -25,7 +27,7 @@ def read_catalog(
     unit: str | None = None,
     columns: Mapping[str, Any] | PathLike | None = None,
     aperture: str | None = None,
-    limit_sigma: float = 3.0,
+    limit_sigma: float = LIMIT_SIGMA,
     trust_unit: bool = False,
     hdu: int | str | None = None,
     bands: Sequence[str] | None = None,
@@ -45,6 +47,17 @@ def read_catalog(
     if isinstance(source, Catalog):
         return source
     table = read_table(*photometry_source(source, hdu, bands))
+    return _judged(_layout(table, unit, columns, aperture, limit_sigma, bands).read(table), bands, trust_unit)
+
+
+def _layout(
+    table: Table,
+    unit: str | None = None,
+    columns: Mapping[str, Any] | PathLike | None = None,
+    aperture: str | None = None,
+    limit_sigma: float = LIMIT_SIGMA,
+    bands: Sequence[str] | None = None,
+) -> Layout:
     if not (isinstance(limit_sigma, int | float | np.number) and 0 < limit_sigma < math.inf):
         raise AGNBoostError(f"--limit-sigma must be a positive number, not {limit_sigma!r}")
     wanted = None if bands is None else tuple(bands)
@@ -52,8 +65,12 @@ def read_catalog(
         Field(name, str(column.unit or "") or None, column.shape[1:]) for name, column in table.columns.items()
     )
     wishes = Wishes(None if unit is None else str(unit), load_column_map(columns), aperture, wanted, float(limit_sigma))
-    layout = match_columns(fields, wishes)
-    catalog = layout.read(table)
+    return match_columns(fields, wishes)
+
+
+def _judged(catalog: Catalog, wanted: Sequence[str] | None, trust_unit: bool) -> Catalog:
+    """The catalogue, once its units have been checked and the user has been told how it was read."""
+    layout = catalog.layout
     if not trust_unit:
         judged = [band for band in layout.columns if wanted is None or band.band in wanted]
         sample = catalog.photometry[:: max(1, len(catalog) // SAMPLE_ROWS)]
@@ -81,19 +98,32 @@ def _warn_of_blank_errors(catalog: Catalog) -> None:
 
 
 def catalog_chunks(
-    source: Any, *, rows: int = CHUNK_ROWS, hdu: int | str | None = None, **options: Any
+    source: Any,
+    *,
+    rows: int = CHUNK_ROWS,
+    also: Sequence[str] | None = None,
+    hdu: int | str | None = None,
+    trust_unit: bool = False,
+    **options: Any,
 ) -> tuple[int, Iterator[Catalog]]:
-    """The number of sources, and the catalogue in chunks. Several HDUs are joined in memory; one is streamed."""
+    """The number of sources, and the catalogue in chunks. Several HDUs are joined in memory; one is streamed.
+
+    `also` lists the columns that are needed besides the photometry and the identity. The rest may then be left out.
+    """
     if isinstance(source, Catalog):
         return len(source), (source[start : start + rows] for start in range(0, max(len(source), 1), rows))
-    total, tables = iter_chunks(*photometry_source(source, hdu, options.get("bands")), rows=rows)
+    source, hdu = photometry_source(source, hdu, options.get("bands"))
+    header, needed = None if also is None else text_header(source), None
+    if header is not None and set(also or ()) <= set(header.colnames):
+        needed = _layout(header, **options).names.union(also or ())
+    total, tables = iter_chunks(source, hdu, rows=rows, columns=needed)
 
     def catalogs() -> Iterator[Catalog]:
-        catalog = read_catalog(next(tables), **options)
-        done = len(catalog)
-        yield catalog
+        table = next(tables)
+        layout, done = _layout(table if header is None else header, **options), len(table)
+        yield _judged(layout.read(table), options.get("bands"), trust_unit)
         for table in tables:
-            yield (catalog := catalog.layout.read(table, done))
+            yield layout.read(table, done)
             done += len(table)
 
     return total, catalogs()

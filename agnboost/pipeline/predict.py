@@ -105,7 +105,8 @@ def predict_file(
     prediction = Prediction(loaded, known_redshift, only, budget, bins)
     notes = _provenance(source, {**options, "known_redshift": known_redshift, "only": only, "budget": budget})
     rows = fitting_rows(min(chunk_rows, BUDGET_ROWS) if budget else chunk_rows, len(bins[1]) if bins else 1)
-    total, catalogs = catalog_chunks(source, rows=rows, bands=loaded.bands, **options)
+    also = [] if known_redshift is None else [known_redshift]
+    total, catalogs = catalog_chunks(source, rows=rows, also=also, bands=loaded.bands, **options)
 
     def prepare(first: Catalog) -> Callable[[Catalog, int], tuple[Table, Array | None]]:
         if scheduler is not None or len(first) < total:

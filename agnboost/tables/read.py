@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -33,6 +33,7 @@ _SIGNATURES = {
     "text": rb"",
 }
 _CONTAINERS = ("fits", "hdf5", "votable")  # formats that may hold several tables
+_DELIMITED = ("text", "ecsv")  # formats in which each column that is read costs much time
 _REFUSALS = {
     "workbook": "it is a spreadsheet's workbook or a zip archive: save it as CSV, or unpack it",
     "utf-16": "it is UTF-16 text: save it as CSV in UTF-8",
@@ -61,14 +62,29 @@ def table_names(path: PathLike) -> list[str]:
         return list(_places(file, _format(file)))
 
 
-def iter_chunks(source: Any, hdu: int | str | None = None, *, rows: int | None = CHUNK_ROWS) -> Chunks:
-    """The table in chunks of at most `rows` rows. Of the common formats, only VOTable is held whole."""
+def text_header(source: Any) -> Table | None:
+    """The names and units of a CSV, ECSV or whitespace table, without its rows. None for any other source."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    with _reading(source):
+        file = Path(source).expanduser()
+        kind = _format(file)
+        return _reader(kind).header(file) if kind in _DELIMITED else None
+
+
+def iter_chunks(
+    source: Any, hdu: int | str | None = None, *, rows: int | None = CHUNK_ROWS, columns: Collection[str] | None = None
+) -> Chunks:
+    """The table in chunks of at most `rows` rows. Of the common formats, only VOTable is held whole.
+
+    Of a table that has a `text_header`, only the `columns` are read, if any are named.
+    """
     if rows is not None and rows < 1:
         raise AGNBoostError(f"a chunk needs at least one row, not {rows}")
     if not isinstance(source, str | os.PathLike):
         return split(_plain(_in_memory(source)), rows)
     with _reading(source):
-        chunks = _open(Path(source).expanduser(), hdu, rows)
+        chunks = _open(Path(source).expanduser(), hdu, rows, columns)
 
     def tables() -> Iterator[Table]:
         while True:
@@ -121,7 +137,7 @@ def _places(path: Path, kind: str) -> dict[str, int]:
     return places
 
 
-def _open(path: Path, hdu: int | str | None, rows: int | None) -> Chunks:
+def _open(path: Path, hdu: int | str | None, rows: int | None, columns: Collection[str] | None) -> Chunks:
     kind = _format(path)
     places = _places(path, kind)
     chosen = [
@@ -131,6 +147,8 @@ def _open(path: Path, hdu: int | str | None, rows: int | None) -> Chunks:
         raise AGNBoostError(f"it has no table {hdu!r}; its tables are {', '.join(places)}")
     if kind in _CONTAINERS:
         return _reader(kind).read(path, chosen[0], rows)
+    if kind in _DELIMITED:
+        return _reader(kind).read(path, rows, columns)
     if not kind.startswith("ascii."):
         return _reader(kind).read(path, rows)
     with open_bytes(path) as file:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from astropy.table import Table
 
 from agnboost.errors import AGNBoostError
 from agnboost.tables.arrow import from_arrow
-from agnboost.tables.chunks import Chunks, check_columns, fitting_rows, open_bytes
+from agnboost.tables.chunks import CHUNK_CELLS, Chunks, check_columns, fitting_rows, open_bytes
 from agnboost.tables.dialect import WHITESPACE, Dialect, find_dialect
 
 BLANKS = ["", "-", "--", "---", "...", "NA", "N/A", "n/a", "<NA>", "null", "NULL", "None", "NaN", "nan", "INDEF"]
@@ -21,36 +21,48 @@ SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#NUM!", "#VALUE!"]
 TYPES = [pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string()]  # a column takes the first that fits
 _IDENTIFIER = re.compile(r"(.*[_ .-])?(id|name)|id[_ .-].*|(obj|object|source|src|target|specobj)id|number", re.I)
 _BLOCK_CHARACTERS = 2**23
+_HELD_CELLS = 2 * CHUNK_CELLS
 
 
-def read(path: Path, rows: int | None) -> Chunks:
-    """In chunks, the file is parsed twice: a column's type is not known until its last cell has been seen."""
+def header(path: Path) -> Table:
+    dialect = _dialect(path)
+    return Table(names=dialect.names, units=dialect.units)
+
+
+def _dialect(path: Path) -> Dialect:
     with open_text(path) as file:
         dialect = find_dialect(file)
     check_columns(dialect.names)
-    step = fitting_rows(rows, len(dialect.names))
-    types = dict.fromkeys(dialect.names, TYPES[0])
+    return dialect
+
+
+def read(path: Path, rows: int | None, columns: Collection[str] | None) -> Chunks:
+    """A file too long to hold is parsed twice: a column's type is not known until its last cell has been seen."""
+    dialect = _dialect(path)
+    names = [name for name in dialect.names if columns is None or name in columns]
+    step = fitting_rows(rows, len(names))
+    types = dict.fromkeys(names, TYPES[0])
     # Where no column names the rows, their position does, and a row of blanks is a source without bands.
     named = any(map(_IDENTIFIER.fullmatch, dialect.names))
 
     def parsed() -> Iterator[pa.Table]:
-        for cells in iter_cells(path, dialect, step, keep_blank_rows=not named):
+        for cells in iter_cells(path, dialect, step, names, keep_blank_rows=not named):
             yield pa.table({name: _parse(cells[name], name, kind, dialect) for name, kind in types.items()})
 
     settled = False
     while not settled:  # a type that a later chunk asked for must hold the earlier chunks too
-        total, only, settled = 0, list[pa.Table](), True
+        total, held, settled = 0, list[pa.Table](), True
         for table in parsed():
             found = dict(zip(table.schema.names, table.schema.types, strict=True))
             settled &= not total or found == types
             types.update(found)
-            only = [] if total else [table]
+            held = [*held, table] if total * len(names) < _HELD_CELLS else []
             total += len(table)
 
     def tables() -> Iterator[Table]:
-        for table in map(from_arrow, only or parsed()):
-            for name, unit in dialect.units.items():
-                table[name].unit = unit
+        for table in map(from_arrow, held or parsed()):
+            for name in dialect.units.keys() & names:
+                table[name].unit = dialect.units[name]
             yield table
 
     return Chunks(total, tables())
@@ -60,12 +72,16 @@ def open_text(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace")
 
 
-def iter_cells(path: Path, dialect: Dialect, rows: int, *, keep_blank_rows: bool) -> Iterator[pa.Table]:
-    """Tables of text, of `rows` rows but for the last."""
-    waiting = pa.schema(dict.fromkeys(dialect.names, pa.string())).empty_table()
+def iter_cells(
+    path: Path, dialect: Dialect, rows: int, names: list[str], *, keep_blank_rows: bool
+) -> Iterator[pa.Table]:
+    """Tables of the text in these columns, of `rows` rows but for the last."""
+    waiting = pa.schema(dict.fromkeys(names, pa.string())).empty_table()
     for text in _blocks(path, dialect):
-        block = _split(text, dialect)
-        waiting = pa.concat_tables([waiting, block if keep_blank_rows else _without_blank_rows(block)])
+        block = _split(text, dialect, names)
+        if not keep_blank_rows and pc.any(_blank_rows(block)).as_py():
+            block = block.filter(pc.invert(_blank_rows(_split(text, dialect, dialect.names))))
+        waiting = pa.concat_tables([waiting, block])
         while len(waiting) > rows:
             yield waiting[:rows]
             waiting = waiting[rows:]
@@ -79,11 +95,11 @@ def _blocks(path: Path, dialect: Dialect) -> Iterator[str]:
             file.readline()
         while text := file.read(_BLOCK_CHARACTERS):
             text += file.readline()
-            if text.count('"') % 2:  # the block ends inside a quoted cell
+            if '"' in text and text.count('"') % 2:  # the block ends inside a quoted cell
                 text += "".join(_through_quote(file))
             if dialect.delimiter == WHITESPACE:
                 text = _single_spaced(text)
-            if text.strip():
+            if text and not text.isspace():
                 yield text
 
 
@@ -101,7 +117,7 @@ def _single_spaced(text: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
-def _split(text: str, dialect: Dialect) -> pa.Table:
+def _split(text: str, dialect: Dialect, names: list[str]) -> pa.Table:
     ragged = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
@@ -116,7 +132,9 @@ def _split(text: str, dialect: Dialect) -> pa.Table:
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(column_names=dialect.names, block_size=len(content) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(dialect.names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), include_columns=names, check_utf8=False
+            ),
         )
     except pa.ArrowInvalid as error:
         if not ragged:
@@ -127,14 +145,14 @@ def _split(text: str, dialect: Dialect) -> pa.Table:
         ) from error
 
 
-def _without_blank_rows(block: pa.Table) -> pa.Table:
+def _blank_rows(block: pa.Table) -> pa.ChunkedArray:
     """Spreadsheets pad a table with rows of delimiters alone."""
     blank = pc.equal(block.column(0), "")
     for column in block.columns[1:]:
         if not pc.any(blank).as_py():
-            return block
+            break
         blank = pc.and_(blank, pc.equal(column, ""))
-    return block.filter(pc.invert(blank))
+    return blank
 
 
 def _parse(cells: pa.ChunkedArray, name: str, least: pa.DataType, dialect: Dialect) -> pa.ChunkedArray:
