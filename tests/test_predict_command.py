@@ -11,13 +11,17 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from astropy.table import Table
 
 import agnboost
 from agnboost.catalog import catalog_chunks
 from agnboost.cli import main
+from agnboost.distributions import Components, Distribution
 from agnboost.model.store import DEMO_CATALOG
+from agnboost.pipeline.densities import bin_densities, bin_edges
 from agnboost.tables import read_table, write_table
+from agnboost.targets import TARGETS
 from cigale_mocks import simulation
 
 ROWS = 40
@@ -123,6 +127,22 @@ def test_the_mass_at_zero_is_in_fracagns_first_bin(expected):
 
     agnboost.predict_file("in.fits", "out.fits", pdfs="pdfs.hdf5", pdf_target="fracagn", pdf_grid=(0, 1, 10))
     np.testing.assert_allclose(1 - qp.read("pdfs.hdf5").cdf(0.3).ravel(), expected["p_agn"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("target", "grid"), [("z", None), ("z", (0.5, 6, 30)), ("fracagn", None), ("fracagn", (-1, 2, 900))]
+)
+def test_bin_densities_are_those_of_scipys_betas_however_narrow(target, grid):
+    random, edges = np.random.default_rng(0), bin_edges(target, grid)
+    mean, precision = random.uniform(0.01, 0.99, (2, 300, 1)), 10 ** random.uniform(0, 7, (2, 300, 1))
+    a, b, zero, share = mean * precision, (1 - mean) * precision, *random.choice([0, 0.3, 1], (2, 300, 1))
+    groups = [Components("Beta", weight, (a[k], b[k])) for k, weight in enumerate((share, 1 - share))]
+    found = bin_densities(Distribution(groups, TARGETS[target].transform, zero[:, 0]), edges) * np.diff(edges)
+
+    first, second = scipy.stats.beta.cdf(np.tanh(0.2 * edges) if target == "z" else edges, a, b)
+    at_zero = np.r_[edges[0] > 0, edges[1:] >= 0]
+    wanted = np.diff(zero * at_zero + (1 - zero) * (share * first + (1 - share) * second))
+    assert (np.abs(found - wanted) <= 1e-5 * wanted.max(axis=1, keepdims=True) + 1e-7).all()
 
 
 @pytest.mark.parametrize(

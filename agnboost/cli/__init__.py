@@ -25,7 +25,7 @@ COMMANDS = {
     "cascade": "select radio AGN from optical and infrared magnitudes",
 }
 # These run boosters, and fit none.
-_PREDICTING = {"demo", "predict", "report", "calibrate", "explain", "evaluate", "cascade predict"}
+_PREDICTING = {"demo", "predict", "report", "calibrate", "impute", "explain", "evaluate", "cascade predict"}
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
