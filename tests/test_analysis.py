@@ -198,7 +198,18 @@ def test_miri_is_advised_for_fracagn_unless_it_is_too_shallow(model, complete):
 
     miri, others = gains(27)
     assert miri > 1.5 * others
-    assert gains({band: 17 for band in model.bands if "miri" in band})[0] < miri / 2
+    assert gains({band: 17 for band in model.bands if "miri" in band})[0] < miri / 3
+
+
+def test_a_model_may_be_given_by_its_path(model, complete, tmp_path):
+    model.save(saved := tmp_path / "copy.agnboost")
+    for answer in (
+        lambda model: agnboost.evaluate(complete, model=model, draws=0)["z"].estimate,
+        lambda model: agnboost.uncertainty_budget(complete, model=model, draws=2)["z_err_total"],
+        lambda model: agnboost.explain(without_miri(complete), row=0, model=model).contributions["z"],
+        lambda model: agnboost.explain_features(complete, model=model, sources=1)["z"].values,
+    ):
+        assert_allclose(answer(saved), answer(model), equal_nan=False)
 
 
 def test_a_model_without_a_network_explains_but_gives_no_advice(paper_model, complete):

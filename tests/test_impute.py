@@ -154,6 +154,24 @@ def test_a_stored_imputer_fills_any_band_order_alike(complete):
     assert len(imputer.fill(holed[:0])) == 0
 
 
+def test_a_paper_model_keeps_its_imputer_and_fills_gaps_with_it(complete, tmp_path):
+    """The bundled trees, reading the fluxes as they are, stand in for those of the paper recipe."""
+    bare = replace(agnboost.load_model(), network=None, recipe="paper")
+    imputer = FluxImputer.fit(complete)
+    replace(bare, imputer=imputer).save(tmp_path / "paper.agnboost")
+    model = agnboost.load_model(tmp_path / "paper.agnboost")
+    table, hidden = hide_one_miri_band(complete[:12])
+    whole = imputer.fill(complete[:12].hide(hidden))
+
+    found = model.predict(table)["fracagn"].mean()
+    np.testing.assert_allclose(found, bare.predict(as_table(whole))["fracagn"].mean(), rtol=1e-4)
+    assert not np.allclose(found, bare.predict(table)["fracagn"].mean(), rtol=1e-2)
+    np.testing.assert_allclose(cells(agnboost.impute(table, model=model)), whole.flux, rtol=1e-5)
+    assert list(agnboost.explain(table[:1], model=model).follow_up["band"]) == [F2100W]
+    with pytest.raises(agnboost.AGNBoostError, match="neither a network nor an imputer"):
+        agnboost.impute(table, model=bare)
+
+
 def test_absurd_cells_do_not_spoil_what_is_learned(complete):
     flux = complete.flux.copy()
     flux[0, 3], flux[1, 8], flux[2, 9] = 1e11, 1e8, -1e3

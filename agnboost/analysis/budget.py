@@ -18,6 +18,7 @@ import numpy as np
 from astropy.table import Column, Table, hstack
 
 from agnboost.errors import AGNBoostError
+from agnboost.files import PathLike
 from agnboost.model.model import Model
 from agnboost.model.store import load_model
 from agnboost.parallel import BLOCK_ROWS, map_blocks
@@ -31,7 +32,7 @@ MAX_DRAWS = BLOCK_ROWS
 def uncertainty_budget(
     source: Any,
     *,
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     known_redshift: str | None = None,
     only: str | None = None,
     draws: int = 100,
@@ -42,7 +43,7 @@ def uncertainty_budget(
 
     The other options are those of `Model.predict`.
     """
-    model = model or load_model()
+    model = load_model(model)
     result = model.predict(source, known_redshift=known_redshift, only=only, **options)
     columns = budget_columns(
         model, result.catalog.photometry, known_z=result.known_z, only=only, draws=draws, seed=seed

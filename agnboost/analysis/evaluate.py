@@ -12,6 +12,7 @@ from agnboost import metrics
 from agnboost.catalog import read_catalog
 from agnboost.distributions import Distribution
 from agnboost.errors import AGNBoostError
+from agnboost.files import PathLike
 from agnboost.metrics import Measurement
 from agnboost.model.model import Model
 from agnboost.model.result import AGN_THRESHOLD
@@ -73,7 +74,7 @@ class Evaluation:
 def evaluate(
     source: Any,
     *,
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     truth: Mapping[str, str] | None = None,
     known_redshift: str | None = None,
     only: str | None = None,
@@ -88,7 +89,7 @@ def evaluate(
     """
     if not 0 <= draws <= MAX_DRAWS:
         raise AGNBoostError(f"the bootstrap takes 0 to {MAX_DRAWS:,} draws, not {draws:,}")
-    model = model or load_model()
+    model = load_model(model)
     catalog = read_catalog(source, **{"bands": model.bands, **options})
     targets = _targets(model.targets, truth or {}, catalog.table, redshift_is_input=known_redshift is not None)
     truths = {name: target.values(catalog.table) for name, target in targets.items()}

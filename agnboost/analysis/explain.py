@@ -10,9 +10,10 @@ from astropy.table import Table
 
 from agnboost.analysis.followup import DEPTH_SIGMA, Depth, follow_up
 from agnboost.analysis.shapley import shapley_values
-from agnboost.catalog import Catalog, read_catalog
+from agnboost.catalog import Catalog
 from agnboost.errors import AGNBoostError
 from agnboost.features import feature_names
+from agnboost.files import PathLike
 from agnboost.model.model import Model, known_redshifts
 from agnboost.model.store import load_model
 from agnboost.parallel import map_blocks
@@ -48,7 +49,7 @@ class Explanation:
             return f"  {label:<18}" + "".join(f"{cell:>18}" for cell in cells)
 
         def share(row: Any, name: str) -> str:
-            return f"{row[name]:+.3f}" + (f" +- {row[name + '_err']:.3f}" if row[name + "_err"] else "")
+            return f"{row[name]:+.3f}" + (f" +- {row[name + '_err']:.3f}" if row[name + "_err"] >= 5e-4 else "")
 
         names = list(self.estimate)
         lines = [f"Source {self.source}: what each band contributes", line("", names)]
@@ -87,7 +88,7 @@ def explain(
     *,
     id: object = None,
     row: int | None = None,
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     targets: Sequence[str] | None = None,
     known_redshift: str | None = None,
     depth: Depth = None,
@@ -99,9 +100,9 @@ def explain(
     `targets` are redshift and fracAGN unless stated. `depth` is the 5 sigma AB depth of a follow-up observation: one
     number, or a dict by band. The other options are those of `read_catalog`.
     """
-    model = model or load_model()
+    model = load_model(model)
     names = _target_names(targets, model.targets)
-    catalog = read_catalog(source, **{"bands": model.bands, **options})
+    catalog = model.read(source, **options)
     index = _find_row(catalog, id, row)
     label = str(catalog.identity["id"][index])
     photometry = catalog.photometry[index : index + 1].select(model.bands)
@@ -144,7 +145,7 @@ def _worth(model: Model, source: Photometry, known_z: Array | None, names: Seque
 def explain_features(
     source: Any,
     *,
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     targets: Sequence[str] | None = None,
     sources: int = 500,
     seed: int = 0,
@@ -155,9 +156,9 @@ def explain_features(
 
     if not 1 <= sources <= MAX_SOURCES:
         raise AGNBoostError(f"SHAP values are computed for 1 to {MAX_SOURCES:,} sources, not {sources:,}")
-    model = model or load_model()
+    model = load_model(model)
     names = _target_names(targets, model.trees)
-    photometry = read_catalog(source, **{"bands": model.bands, **options}).photometry
+    photometry = model.read(source, **options).photometry
     usable = np.flatnonzero((photometry.state[:, np.isin(photometry.bands, model.bands)] != ABSENT).any(axis=1))
     if not len(usable):
         raise AGNBoostError("no source has any of the model's bands, so there is nothing to explain")

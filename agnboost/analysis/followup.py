@@ -57,8 +57,11 @@ def follow_up(
     table["expected_mag"] = _magnitude(10.0 ** log_flux[bands])
     table["depth"] = _magnitude(DEPTH_SIGMA * survey.depths[bands])
     for name in targets:
-        table[f"{name}_std"] = std = after[name].std().reshape(true.shape).mean(axis=1)
-        table[f"{name}_narrowing"] = 1 - std / before[name].std()
+        mean, std = after[name].mean().reshape(true.shape), after[name].std().reshape(true.shape)
+        # The outcomes together should make up the present distribution. Measuring against their own sum cancels
+        # whatever the mere presence of a band does to the model, so a band that tells nothing gains nothing.
+        left = std.mean(axis=1) / np.sqrt((std**2).mean(axis=1) + mean.var(axis=1))
+        table[f"{name}_std"], table[f"{name}_narrowing"] = left * before[name].std(), 1 - left
     table.sort(f"{targets[0]}_std")
     return table
 

@@ -5,7 +5,6 @@ import argparse
 from agnboost.analysis.evaluate import evaluate
 from agnboost.cli.options import add_catalog_arguments, add_model_argument, catalog_options
 from agnboost.errors import AGNBoostError
-from agnboost.model.store import load_model
 from agnboost.tables import check_table_output, write_table
 
 
@@ -36,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
         truth[target] = column
     evaluation = evaluate(
         options.catalog,
-        model=load_model(options.model),
+        model=options.model,
         truth=truth,
         known_redshift=options.known_redshift,
         only=options.only,

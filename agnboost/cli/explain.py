@@ -8,7 +8,6 @@ from agnboost.analysis.followup import Depth
 from agnboost.cli.options import add_catalog_arguments, add_model_argument, catalog_options, comma_list
 from agnboost.errors import AGNBoostError, require
 from agnboost.files import atomic, check_output
-from agnboost.model.store import load_model
 
 FIGURES = (".png", ".pdf", ".svg")
 
@@ -37,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
             raise AGNBoostError(f"cannot tell which format {options.output} should have: end it in .png, .pdf or .svg")
     if options.seed < 0:
         raise AGNBoostError(f"--seed cannot be negative, but is {options.seed}")
-    shared = {"targets": options.target, "seed": options.seed, **catalog_options(options)}
+    shared = {"model": options.model, "targets": options.target, "seed": options.seed, **catalog_options(options)}
     if options.id is None and options.row is None:
         if options.depth or options.known_redshift:
             raise AGNBoostError("--depth and --known-redshift apply to one source: choose it with --id or --row")
@@ -46,8 +45,7 @@ def run(options: argparse.Namespace) -> None:
         require("train")
         from agnboost.plots.explanations import plot_beeswarm
 
-        model = load_model(options.model)
-        figure = plot_beeswarm(explain_features(options.catalog, model=model, sources=options.sources, **shared))
+        figure = plot_beeswarm(explain_features(options.catalog, sources=options.sources, **shared))
     else:
         explanation = explain(
             options.catalog,
@@ -55,7 +53,6 @@ def run(options: argparse.Namespace) -> None:
             row=options.row,
             known_redshift=options.known_redshift,
             depth=_depth(options.depth),
-            model=load_model(options.model),
             **shared,
         )
         print(explanation)
