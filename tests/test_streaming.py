@@ -100,6 +100,11 @@ def test_the_clusters_map_is_lazy_and_ordered(cluster):
         assert list(results) == [n**2 for n in range(1, 20)]
 
 
+def test_local_workers_leave_ctrl_c_to_the_command(cluster):
+    with cluster_map(cluster.scheduler_address) as mapper:
+        assert list(mapper(signal.getsignal, [signal.SIGINT])) == [signal.SIG_IGN]
+
+
 def test_a_refusal_on_a_worker_reaches_the_user(cluster):
     def refuse(item):
         raise AGNBoostError("bad chunk")

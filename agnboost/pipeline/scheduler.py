@@ -88,6 +88,8 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 local_directory=scratch,
                 silence_logs=logging.CRITICAL,
+                # Ctrl-C reaches every process. This one then closes the workers, which would each print a traceback.
+                preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
             ) as cluster,
         ):
             yield cluster
