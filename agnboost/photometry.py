@@ -54,7 +54,9 @@ class Photometry:
             result[:, target] = values[:, source]
             return result
 
-        return type(self)(bands, arranged(self.flux, np.nan), arranged(self.error, np.nan), arranged(self.state, ABSENT))
+        return type(self)(
+            bands, arranged(self.flux, np.nan), arranged(self.error, np.nan), arranged(self.state, ABSENT)
+        )
 
     def hide(self, cells: Array) -> Self:
         """A copy in which the cells of this mask, or the bands of a one-row mask, are absent."""

@@ -127,7 +127,9 @@ class Survey:
         priors, templates = self.priors, load_templates()
         redshift, log_mass = self.sky.draw(count, rng)
         felt_mass = log_mass + rng.normal(0, priors["sky"]["mass_scatter"], count)
-        sampler = Sampler(priors["sky"], {"redshift": redshift, "log_mass": felt_mass}, rng)
+        mature = rng.random(count) < priors["sky"]["mature_share"]
+        felt_redshift = redshift * np.where(mature, rng.random(count) ** 2, 1)
+        sampler = Sampler(priors["sky"], {"redshift": felt_redshift, "log_mass": felt_mass, "mature": mature}, rng)
 
         history = sampler.draw(priors["history"])
         formed, passive = _histories(universe_age(redshift), history, rng)

@@ -23,7 +23,7 @@ from cigale_mocks import rescale_masses, simulate
 from cigale_mocks.bands import PAPER_BANDS, pivot_um
 
 # Table 1 of the paper adds very dusty hosts and AGN wrapped in hot polar dust, which are rare in the survey.
-TABLE_1_SHARE = 0.12
+TABLE_1_SHARE = 0.23
 DEMO_ROWS = 2000
 
 
@@ -59,7 +59,7 @@ def demo_catalog() -> Table:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mocks", type=int, default=5_000_000)
-    parser.add_argument("--examples", type=int, default=50_000_000)
+    parser.add_argument("--examples", type=int, default=80_000_000)
     parser.add_argument("--folder", type=Path, default=BUNDLED_MODEL.parent)
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -66,6 +66,11 @@ class Model:
         features = len(self._reference) * (len(self._reference) + 1) // 2
         if not self.targets or any(trees.n_features != features for trees in self.trees.values()):
             raise ValueError("the trees do not match the reference bands")
+        if not all(isinstance(name, str) for name in self.targets):
+            raise ValueError("a target's name is not text")
+        shares_fit = all(0 <= share <= 1 for share in self.tree_shares.values())
+        if not (shares_fit and 0 < self.widening < 100 and np.isfinite(self._zero_points).all()):
+            raise ValueError("the pooling shares, the widening or the zero points are impossible")
 
     def __repr__(self) -> str:
         return f"<Model {self.identity}: {', '.join(self.targets)} from {len(self.bands)} bands>"

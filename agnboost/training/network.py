@@ -16,7 +16,7 @@ from agnboost.parallel import cores
 from agnboost.photometry import Array
 from agnboost.targets import Target
 from agnboost.training.examples import Examples, TrainingSet
-from agnboost.training.optimiser import Soap
+from agnboost.training.optimiser import Soap, fast_products
 
 BATCH_ROWS = 2048
 LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.02
@@ -53,9 +53,7 @@ def head_loss(head: Head, outputs: torch.Tensor, labels: torch.Tensor) -> torch.
 
 
 def _loss(network: Network, batch: Batch) -> torch.Tensor:
-    # Processors with bfloat16 instructions multiply five times as fast in it; others would be slower.
-    halved = batch.inputs.is_cpu and torch.cpu._is_avx512_bf16_supported()
-    outputs = network.forward(batch.inputs, torch, torch.autocast("cpu", torch.bfloat16, enabled=halved))
+    outputs = network.forward(batch.inputs, torch, fast_products(batch.inputs))
     known = batch.shift.isfinite()
     restoring = _logistic_loss(torch.where(known, batch.shift, 0), outputs.shift, outputs.log_scale) * known
     loss = _RESTORING_WEIGHT * restoring.mean() + _ODD_WEIGHT * binary_cross_entropy_with_logits(outputs.odd, batch.odd)

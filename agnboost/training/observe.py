@@ -14,15 +14,15 @@ from cigale_mocks.bands import canonical_name
 DEPTH_SCATTER = (0.8, 0.6, 0.35)
 # Calibration errors, which no catalogue reports band by band: their median share of the flux in catalogues with a floor
 # under their errors and in those without, and its scatter in ln.
-CALIBRATION, CALIBRATION_SCATTER = (0.021, 0.03), 0.4
+CALIBRATION, CALIBRATION_SCATTER = (0.02, 0.04), 0.4
 # An instrument's bands also err together, and a row's colours tilt and bend, as when beams are matched; both relative to the above.
 INSTRUMENT_OFFSET, TILT, BEND = 0.9, 0.6, 0.6
 # Wider beams are harder to match to NIRCam's. These multiply the calibration errors of other instruments, short of
 # THERMAL_UM and beyond it, unless the catalogue has put a floor under its errors that allows for them.
 THERMAL_UM = 5.0
-MISMATCH = (1.5, 2.8)
-# The share of unfloored rows whose aperture loses light beyond THERMAL_UM, and the mean loss in ln.
-APERTURE_LOSS = (0.3, 0.18)
+MISMATCH = (1.5, 3.0)
+# The share of unfloored rows whose aperture loses light beyond THERMAL_UM, and the mean loss in ln where it is worst.
+APERTURE_LOSS = (0.55, 0.32)
 # Their errors there also leave out correlated noise and confusion: the median of what is left out, in errors.
 HIDDEN_NOISE = 2.0
 # Reported errors differ from the real noise by this much in ln, for the row and for each band.
@@ -118,7 +118,8 @@ class Observer:
         offsets += TILT * place * _normal(rng, rows, 1) + BEND * np.cos(4 * place) * _normal(rng, rows, 1)
         offsets *= calibration
         losing = ~floored & _chance(rng, APERTURE_LOSS[0], rows, 1)
-        offsets -= losing * np.float32(APERTURE_LOSS[1]) * rng.standard_exponential((rows, 1), dtype=np.float32) * thermal
+        loss = thermal * APERTURE_LOSS[1] * (self.pivots / (2 * THERMAL_UM)).clip(max=1)
+        offsets -= losing * rng.standard_exponential((rows, 1), dtype=np.float32) * loss.astype(np.float32)
         measured = flux * np.exp(offsets.clip(-3, 3))
 
         # The source's own photons double the variance at this many times the sky's noise.

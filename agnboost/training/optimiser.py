@@ -11,6 +11,11 @@ _MOMENTUM, _MEMORY = 0.93, 0.985
 _STEPS_PER_BASIS = 25
 
 
+def fast_products(like: torch.Tensor) -> torch.autocast:
+    """Processors with bfloat16 instructions multiply matrices five times as fast in it. Others would be slower."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=like.is_cpu and torch.cpu._is_avx512_bf16_supported())
+
+
 class _State:
     def __init__(self, weight: torch.Tensor) -> None:
         self.weight, self.mean, self.square = weight, torch.zeros_like(weight), torch.zeros_like(weight)
@@ -19,10 +24,12 @@ class _State:
         self.bases = [torch.eye(size, device=weight.device) for size in sizes]
 
     def rotate(self, x: torch.Tensor) -> torch.Tensor:
-        return self.bases[0].T @ x @ self.bases[1] if self.bases else x
+        with fast_products(x):
+            return (self.bases[0].T @ x @ self.bases[1]).float() if self.bases else x
 
     def unrotate(self, x: torch.Tensor) -> torch.Tensor:
-        return self.bases[0] @ x @ self.bases[1].T if self.bases else x
+        with fast_products(x):
+            return (self.bases[0] @ x @ self.bases[1].T).float() if self.bases else x
 
     def refresh_bases(self) -> None:
         """The running mean turns with the basis; the running square is carried by the squared rotation."""

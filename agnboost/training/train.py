@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 RECIPES = ("default", "paper")
 EXAMPLES, MOST_EPOCHS = 6_000_000, 200
+# A longer run than this many examples can fill a wider network.
+LONG_RUN, WIDTHS = 30_000_000, (256, 320)
 POOLED_ROUNDS = 100
 TEST_ROWS = 20_000
 
@@ -95,7 +97,9 @@ def train(
 
         examples = examples or min(EXAMPLES, MOST_EPOCHS * len(taught))
         splits = sources.data[taught], sources.data[held]
-        network, history = fit_network(sources.targets, *splits, examples=examples, **running)
+        network, history = fit_network(
+            sources.targets, *splits, examples=examples, width=WIDTHS[examples > LONG_RUN], **running
+        )
         fit = _tree_fitter(rounds or (None if tune else POOLED_ROUNDS), tune, storage, running)
         model, made = pooled_model(network, chosen, *splits, fit=fit, seed=seed), {"network_history": history}
 
