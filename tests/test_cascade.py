@@ -70,6 +70,11 @@ def test_every_stage_beats_no_skill_on_unseen_sources(model, unseen):
     assert len(redshift.true) == len(evaluation["radio"].true) == unseen["is_agn"].sum()
 
 
+def test_a_table_without_redshifts_still_teaches_a_classifier(taught, unseen):
+    fitted = train_cascade(taught[[*BANDS, "is_agn"]], recipe=replace(RECIPES["default"], folds=2))
+    assert evaluate_cascade(fitted, unseen, draws=0)["agn"]["mcc"].value > 0.85
+
+
 def test_the_columns_agree_with_each_other(model, unseen):
     result = model.predict(unseen)
     np.testing.assert_allclose(result["p_radio_agn"], result["p_agn"] * result["p_radio"])

@@ -99,6 +99,17 @@ def test_features_fill_gaps_with_limits_from_the_training_rows(clip):
     assert (second[0], second[-1]) == ((21, 2) if clip else (22, 3))
 
 
+def test_curvatures_are_differences_of_nearby_colours_and_ignore_the_slope():
+    inputs = np.random.default_rng(0).uniform(15, 20, (30, 6)).astype(np.float32)
+    recipe, bands = Recipe(name="bent", extras=("curvatures",)), [f"{band}mag" for band in "ugrizy"]
+    features = fit_features(inputs, inputs[:, 0], recipe, bands=bands)
+    with_a_line_in_r = np.array([[20, 19.5, 18.7, 18.5, 18, 17.5]], dtype=np.float32)
+    found = dict(zip(features.names[21:], features(with_a_line_in_r)[0, 21:], strict=True))
+    assert len(found) == 9
+    assert found["(g-r)-(r-i)"] == pytest.approx(0.6, abs=1e-5)
+    assert found["(u-g)-(i-z)"] == pytest.approx(0, abs=1e-5)
+
+
 def test_the_2021_recipe_has_every_ratio_of_its_paper():
     bands = [f"{band}mag" for band in ["FUV", "NUV", *"grizyJHK", "W1", "W2", "W3", "W4"]]
     inputs = np.random.default_rng(0).uniform(15, 20, (30, len(bands))).astype(np.float32)
@@ -120,8 +131,10 @@ def test_of_two_correlated_features_the_relatively_wider_stays():
 
 
 def test_boruta_keeps_signal_and_drops_noise():
-    x, y = problem(120)
-    assert list(by_boruta(x, y)) == [0, 1]
+    x, y = problem(150)
+    kept = by_boruta(np.hstack([x, np.random.default_rng(1).normal(size=(150, 10))]), y)
+    assert list(kept[:2]) == [0, 1]
+    assert len(kept) <= 4  # of twelve columns of noise, one or two may fit this sample by chance
 
 
 @settings(derandomize=True, max_examples=15, deadline=None)
@@ -190,6 +203,29 @@ def test_backpropagation_gives_the_slope_of_the_mixtures_likelihood():
     layers, slopes = network._views(theta, sizes), network._views(slope, sizes)
     network.backpropagate(layers, x, t, network.mixture_gradient, slopes, masks)
     np.testing.assert_allclose(slope, approx_fprime(theta, loss), atol=1e-5)
+
+
+def test_the_joint_gradient_is_the_slope_of_the_likelihood_with_or_without_a_redshift():
+    outputs = np.random.default_rng(0).normal(0, 0.7, (4, 12))
+    labels = np.array([[1, 0.3], [0, -0.8], [1, np.nan], [0, np.nan]])
+
+    def loss(row, y, t):
+        odds, weight, loc, log_scale = np.split(row, 4)
+        density = 1 if np.isnan(t) else stats.logistic.pdf(t, loc, np.exp(log_scale))
+        return -np.log((softmax(weight) * density * stats.bernoulli.pmf(y, expit(odds))).sum())
+
+    expected = [approx_fprime(row, loss, 1e-7, *label) for row, label in zip(outputs, labels, strict=True)]
+    np.testing.assert_allclose(network.joint_gradient(outputs, labels, pull=1), expected, atol=1e-5)
+
+
+def test_a_joint_network_averages_over_redshifts_though_only_positives_have_many():
+    generator = np.random.default_rng(0)
+    near = generator.random(600) < 0.3
+    y = (generator.random(600) < np.where(near, 0.9, 0.1)) * 1.0
+    z = np.where(near, 0.5, 2.5) * generator.lognormal(0, 0.03, 600)
+    z[(y == 0) & (generator.random(600) < 0.8)] = np.nan
+    fitted = network.fit_joint(np.zeros((600, 1), dtype=np.float32), y, z)
+    assert fitted.predict(np.zeros((1, 1), dtype=np.float32))[0] == pytest.approx(y.mean(), abs=0.03)
 
 
 def test_a_density_holds_two_solutions_and_its_estimate_picks_the_likelier():

@@ -11,8 +11,6 @@ from agnboost.cascade.forest import Forest
 from agnboost.cascade.network import Network
 from agnboost.photometry import Array
 
-FOREST_EDGE = 2e-3  # a vote of 0 in a hundred trees is not a certainty
-
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -22,18 +20,13 @@ class Pool:
     networks: Sequence[Network]
 
     def predict(self, x: Array) -> Array:
-        odds = [_log_odds(f.predict(x), EDGE if f.logistic else FOREST_EDGE) for f in self.forests.values()]
-        odds += [_log_odds(network.predict(x), EDGE) for network in self.networks]
-        return expit(np.mean(odds, axis=0))
+        members: list[Forest | Network] = [*self.forests.values(), *self.networks]
+        return expit(logit(np.clip([member.predict(x) for member in members], EDGE, 1 - EDGE)).mean(axis=0))
 
     @property
     def importance(self) -> Array:
         """The trees' mean share of the decrease in impurity. Networks have none."""
         return np.mean([forest.importance for forest in self.forests.values()], axis=0)
-
-
-def _log_odds(probability: Array, edge: float) -> Array:
-    return logit(np.clip(probability, edge, 1 - edge))
 
 
 @dataclass(frozen=True, eq=False)

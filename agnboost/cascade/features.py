@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import pairwise
 
 import numpy as np
 
 from agnboost.cascade.columns import band_label, known_band
 from agnboost.cascade.recipes import Recipe
 from agnboost.cascade.selection import by_boruta, by_correlation
-from agnboost.features import colour_features
+from agnboost.features import colour_features, feature_names
 from agnboost.photometry import Array
 
 LIMIT_PERCENTILE = 99
+CURVATURE_REACH = 3
 SCALING_ROWS = 20_000  # enough to fit one power
 # Five of the 2021 paper's seven ratios are of bands two places apart. These are the other two.
 WIDE_RATIOS = (("wise.W1", "wise.W4"), ("galex.FUV", "2mass.Ks"))
@@ -70,7 +71,9 @@ class Features:
         magnitudes, flags = np.split(inputs, [len(self.bands)], axis=1)
         measured = magnitudes <= self.limits if self.clip else ~np.isnan(magnitudes)
         filled = np.where(measured, magnitudes, self.limits)
+        colours, (blue, red) = -np.diff(filled, axis=1), _curvature_pairs(len(self.bands))
         extras = {
+            "curvatures": colours[:, blue] - colours[:, red],
             "ratios": filled[:, self.ratios[:, 0]] / np.maximum(filled[:, self.ratios[:, 1]], 0.01),
             "detections": measured,
             "count": measured.sum(axis=1, keepdims=True),
@@ -79,18 +82,25 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        """Of the kept features: `g`, `g-r`, `r/z`, `has_W3`, `n_bands`, and the flags."""
+        """Of the kept features: `g`, `g-r`, `(g-r)-(r-i)`, `r/z`, `has_W3`, `n_bands`, and the flags."""
         labels = [band_label(band) for band in self.bands]
         if len(set(labels)) < len(labels):
             labels = list(self.bands)
+        colours = [f"({first}-{second})" for first, second in pairwise(labels)]
         extras = {
+            "curvatures": [f"{colours[blue]}-{colours[red]}" for blue, red in _curvature_pairs(len(labels)).T],
             "ratios": [f"{labels[first]}/{labels[second]}" for first, second in self.ratios],
             "detections": [f"has_{label}" for label in labels],
             "count": ["n_bands"],
         }
-        names = labels + [f"{first}-{second}" for first, second in combinations(labels, 2)]
-        names += [name for kind in self.extras for name in extras[kind]] + list(self.flags)
+        names = feature_names(labels) + [name for kind in self.extras for name in extras[kind]] + list(self.flags)
         return [names[index] for index in self.kept]
+
+
+def _curvature_pairs(bands: int) -> Array:
+    """Pairs of nearby colours. Their difference shows a line or a break, whatever the slope; a tree cannot form it."""
+    blue, red = np.triu_indices(bands - 1, 1)
+    return np.array([blue, red])[:, red - blue <= CURVATURE_REACH]
 
 
 def _ratio_pairs(bands: Sequence[str]) -> Array:

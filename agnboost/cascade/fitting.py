@@ -11,7 +11,7 @@ from agnboost.cascade.calibration import best_threshold, fit_calibration
 from agnboost.cascade.ensembles import Pool
 from agnboost.cascade.features import Features
 from agnboost.cascade.learners import Params, fit_forest
-from agnboost.cascade.network import fit_density, fit_network
+from agnboost.cascade.network import fit_density, fit_joint, fit_network
 from agnboost.cascade.recipes import Recipe
 from agnboost.cascade.stacking import assign_folds, fit_stack, run_all, tune
 from agnboost.cascade.stages import Classifier, Redshift, stack_estimate
@@ -21,14 +21,18 @@ from agnboost.photometry import Array
 DENSITY_NETWORKS, DENSITY_FOLDS = 3, 6
 CALIBRATION_ROWS = 8000  # folds are held out in turn until this many rows have a score
 CALIBRATION_PARTS = 10  # a stack leaves one part in ten aside
+JOINT_ROWS, JOINT_SHARE = 100, 0.1  # the redshifts that a classifier needs, to learn from them too
 WIDENINGS = np.geomspace(0.8, 2.5, 24)
 
 # Fits the features to some inputs and their labels.
 FitFeatures = Callable[[Array, Array], Features]
 
 
-def fit_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: Recipe, seed: int) -> Classifier:
-    return (_stacked_classifier if recipe.learners else _pooled_classifier)(inputs, y, featurise, recipe, seed)
+def fit_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: Recipe, seed: int, z: Array) -> Classifier:
+    """`z` holds the rows' redshifts, or NaN. A pool learns from them too; a stack does not."""
+    if recipe.learners:
+        return _stacked_classifier(inputs, y, featurise, recipe, seed)
+    return _pooled_classifier(inputs, y, z, featurise, recipe, seed)
 
 
 def fit_redshift(inputs: Array, z: Array, featurise: FitFeatures, recipe: Recipe, seed: int) -> Redshift:
@@ -63,7 +67,7 @@ def _stacked_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe:
 
 
 def _pooled_trees(rows: int) -> dict[str, Params]:
-    """Chosen by cross-validation on SDSS tables of 5,000 and 40,000 rows. More rows get larger leaves."""
+    """Chosen by cross-validation on SDSS tables of 5,000 and 40,000 rows."""
     return {
         "xgboost": {
             "n_estimators": 300,
@@ -75,16 +79,12 @@ def _pooled_trees(rows: int) -> dict[str, Params]:
             "max_bin": 128,
         },
         "catboost": {"iterations": 350, "learning_rate": 0.045, "depth": 6, "rsm": 0.3, "border_count": 64},
-        "extra_trees": {
-            "n_estimators": 64,
-            "criterion": "entropy",
-            "max_features": 0.3,
-            "min_samples_leaf": max(2, rows // 2500),
-        },
     }
 
 
-def _pooled_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: Recipe, seed: int) -> Classifier:
+def _pooled_classifier(
+    inputs: Array, y: Array, z: Array, featurise: FitFeatures, recipe: Recipe, seed: int
+) -> Classifier:
     """The pool is fitted to every row. Its calibration comes from copies of it that each left a fold out."""
     features = featurise(inputs, y)
     x = features(inputs)
@@ -92,13 +92,19 @@ def _pooled_classifier(inputs: Array, y: Array, featurise: FitFeatures, recipe: 
         name: tune(name, x, y, classify=True, trials=recipe.trials, seed=seed, start=params)
         for name, params in _pooled_trees(len(y)).items()
     }
+    joint = np.isfinite(z).sum() >= max(JOINT_ROWS, JOINT_SHARE * len(z))
 
     def fit(rows: Array | slice) -> Pool:
         data = x[rows], y[rows]
-        jobs: list[Callable[[], Any]] = [partial(fit_network, *data, ramps=on, seed=seed) for on in (False, True)]
+        jobs: list[Callable[[], Any]] = [
+            partial(fit_joint, *data, z[rows], seed=seed + k)
+            if joint
+            else partial(fit_network, *data, ramps=k > 0, seed=seed)
+            for k in range(2)
+        ]
         jobs += [partial(fit_forest, name, *data, classify=True, seed=seed, params=trees[name]) for name in trees]
-        smooth, sharp, *forests = run_all(jobs)
-        return Pool(dict(zip(trees, forests, strict=True)), (smooth, sharp))
+        first, second, *forests = run_all(jobs)
+        return Pool(dict(zip(trees, forests, strict=True)), (first, second))
 
     fold, score = assign_folds(y, recipe.folds, seed), np.full(len(y), np.nan)
     for k in range(min(recipe.folds, -(-CALIBRATION_ROWS * recipe.folds // len(y)))):

@@ -21,6 +21,7 @@ from agnboost.cascade.stages import Classifier, Redshift
 from agnboost.distributions import Distribution, concatenate
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike
+from agnboost.model.result import PERCENTILES as LEVELS
 from agnboost.parallel import map_blocks
 from agnboost.photometry import Array
 from agnboost.pipeline.stream import Work, stream_file
@@ -28,7 +29,7 @@ from agnboost.tables import read_table
 
 KIND = "cascade"
 STAGES = {"agn": "is_agn", "radio": "radio_detected", "redshift": "redshift"}  # each stage, and its label
-PERCENTILES = {"z025": 0.025, "z160": 0.16, "z500": 0.5, "z840": 0.84, "z975": 0.975}
+PERCENTILES = {f"z{suffix}": level for suffix, level in LEVELS.items()}
 DESCRIPTIONS = {
     "p_agn": "Probability of being an AGN rather than a galaxy",
     "is_agn": "Whether p_agn reaches its threshold",

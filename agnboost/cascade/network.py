@@ -1,4 +1,4 @@
-"""Small networks in numpy alone: one gives a probability, and another a mixture density of redshift."""
+"""Small networks in numpy alone, which give a probability or a mixture density of redshift."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from agnboost.distributions import TRANSFORMS, Components, Distribution
 from agnboost.photometry import Array
 
 CLASSIFIER_WIDTH, DENSITY_WIDTH, COMPONENTS = 96, 128, 6
+JOINT_COMPONENTS, REDSHIFT_PULL = 12, 0.3
 RAMP_INPUTS, MOST_RAMPS = 150, 8
 LEARNING_RATE = 4e-3
 LOG_SCALE_RANGE = (-6.0, 2.0)
@@ -51,8 +52,12 @@ class Network:
         return hidden @ self.layers[-1][0] + self.layers[-1][1]
 
     def predict(self, x: Array) -> Array:
-        """A classifier's probability."""
-        return expit(self.outputs(x)[:, 0].astype(float))
+        """A classifier's probability: its one output, or the mean over the components of a joint network."""
+        outputs = self.outputs(x).astype(float)
+        if outputs.shape[1] == 1:
+            return expit(outputs[:, 0])
+        odds, weight, _, _ = np.split(outputs, 4, axis=1)
+        return (expit(odds) * _softmax(weight)).sum(axis=1)
 
     def distribution(self, x: Array) -> Distribution:
         """A density network's redshifts, in the same family as the JWST model's."""
@@ -69,11 +74,22 @@ def fit_network(x: Array, y: Array, *, ramps: bool = False, seed: int = 0) -> Ne
     return _fit(x, y, logit([y.mean()]), binary_gradient, schedule, seed)
 
 
+def fit_joint(x: Array, y: Array, z: Array, *, seed: int = 0) -> Network:
+    """A classifier that learns from redshifts too, and needs none to predict. `z` is NaN where it is not known.
+
+    It is a mixture density of redshift in which each component has its own odds of y = 1. What a colour means depends
+    on the redshift, and a redshift teaches far more than one bit does, so the components sort the sources usefully.
+    """
+    t, start = _mixture_start(z, JOINT_COMPONENTS)
+    start = np.concatenate([np.full(JOINT_COMPONENTS, logit(y.mean())), start])
+    dropout, epochs = min(0.2 * (4000 / len(x)) ** 0.7, 0.4), np.clip(1e6 / len(x), 4, 40)
+    schedule = _Schedule(DENSITY_WIDTH, epochs, dropout, decay=0.05)
+    return _fit(x, np.column_stack([y, t]), start, joint_gradient, schedule, seed)
+
+
 def fit_density(x: Array, z: Array, *, seed: int = 0) -> Network:
-    """A mixture density network (Bishop 1994). Its components start at the quantiles of the training redshifts."""
-    t = logit(TRANSFORMS["sigmoid"].forward(z))
-    centres = np.quantile(t, (np.arange(COMPONENTS) + 0.5) / COMPONENTS)
-    start = np.concatenate([np.zeros(COMPONENTS), centres, np.full(COMPONENTS, np.log(t.std() / 4 + 0.01))])
+    """A mixture density network (Bishop 1994)."""
+    t, start = _mixture_start(z, COMPONENTS)
     dropout, epochs = min(0.2 * (1800 / len(x)) ** 0.7, 0.35), np.clip(1.5e6 / len(x), 5, 110)
     return _fit(x, t, start, mixture_gradient, _Schedule(DENSITY_WIDTH, epochs, dropout, 0.03), seed)
 
@@ -85,11 +101,25 @@ def binary_gradient(outputs: Array, y: Array) -> Array:
 
 def mixture_gradient(outputs: Array, t: Array) -> Array:
     """Of each row's negative log likelihood under its mixture of logistics, with respect to the outputs."""
+    return _shares_and_gradient(outputs, t, 0.0)[1]
+
+
+def joint_gradient(outputs: Array, labels: Array, *, pull: float = REDSHIFT_PULL) -> Array:
+    """Of the negative log likelihood of each row's (y, t). `pull` scales the mixture's part, so that y comes first."""
+    odds, mixture = np.split(outputs, [outputs.shape[1] // 4], axis=1)
+    y = labels[:, :1]
+    share, gradient = _shares_and_gradient(mixture, labels[:, 1], -np.logaddexp(0, (1 - 2 * y) * odds))
+    return np.concatenate([share * (expit(odds) - y), pull * gradient], axis=1)
+
+
+def _shares_and_gradient(outputs: Array, t: Array, evidence: Array | float) -> tuple[Array, Array]:
+    """Each component's posterior share, given t unless it is NaN, and given the log likelihood of anything else."""
     weight, loc, scale = _mixture(outputs)
-    u = (t[:, None] - loc) / scale
-    log_density = np.log(weight / scale) - np.abs(u) - 2 * np.log1p(np.exp(-np.minimum(np.abs(u), 30)))
-    share, pull = _softmax(log_density), np.tanh(u / 2)
-    return np.concatenate([weight - share, -share * pull / scale, share * (1 - u * pull)], axis=1)
+    known = ~np.isnan(t[:, None])
+    u = np.where(known, (t[:, None] - loc) / scale, 0)
+    log_density = -np.log(scale) - np.abs(u) - 2 * np.log1p(np.exp(-np.minimum(np.abs(u), 30)))
+    share, pull = _softmax(np.log(weight) + known * log_density + evidence), np.tanh(u / 2)
+    return share, np.concatenate([weight - share, -share * pull / scale, share * (known - u * pull)], axis=1)
 
 
 def backpropagate(
@@ -136,6 +166,13 @@ def _softmax(values: Array) -> Array:
 def _mixture(outputs: Array) -> tuple[Array, Array, Array]:
     weight, loc, log_scale = np.split(outputs, 3, axis=1)
     return _softmax(weight), loc, np.exp(np.clip(log_scale, *LOG_SCALE_RANGE))
+
+
+def _mixture_start(z: Array, components: int) -> tuple[Array, Array]:
+    """The redshifts on the mixture's axis, and the first outputs, which put the components at their quantiles."""
+    t = logit(TRANSFORMS["sigmoid"].forward(z))
+    centres = np.nanquantile(t, (np.arange(components) + 0.5) / components)
+    return t, np.concatenate([np.zeros(components), centres, np.full(components, np.log(np.nanstd(t) / 4 + 0.01))])
 
 
 def _views(flat: Array, sizes: Sequence[int]) -> Layers:

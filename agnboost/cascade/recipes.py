@@ -15,7 +15,7 @@ class Recipe:
     - `classifiers`: whether there are AGN and radio stages, or the redshift stage alone.
     - `redshift_from`: the redshift stage learns from all AGN ("agn") or from radio AGN ("radio").
     - `clip`: whether a magnitude fainter than its band's limit is a gap too.
-    - `extras`: features beside the magnitudes and colours, of "ratios", "detections" and "count".
+    - `extras`: features beside the magnitudes and colours, of "curvatures", "ratios", "detections" and "count".
     - `selection`: None, "correlation" or "boruta".
     - `learners`: those to stack, after standardisation and Yeo-Johnson. With none, trees and networks are pooled.
     - `rank_by`: the scores whose mean rank picks the meta-learner of a redshift stack; None for all five.
@@ -27,7 +27,7 @@ class Recipe:
     classifiers: bool = True
     redshift_from: str = "agn"
     clip: bool = False
-    extras: tuple[str, ...] = ("detections", "count")
+    extras: tuple[str, ...] = ("curvatures", "detections", "count")
     selection: str | None = None
     learners: tuple[str, ...] = ()
     rank_by: tuple[str, ...] | None = None
@@ -37,7 +37,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for what, given, allowed in (
             ("redshift sample", [self.redshift_from], ("agn", "radio")),
-            ("kind of feature", self.extras, ("ratios", "detections", "count")),
+            ("kind of feature", self.extras, ("curvatures", "ratios", "detections", "count")),
             ("selection", [self.selection] if self.selection else [], ("correlation", "boruta")),
             ("learner", self.learners, tuple(LEARNERS)),
         ):

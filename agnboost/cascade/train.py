@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,8 +72,9 @@ def train_cascade(
         try:
             _check_stage(stage, truth[label][rows], recipe, columns, flags)
             log.info("Training the %s stage on %s rows", stage, f"{rows.sum():,}")
-            fit = partial(fit_redshift if stage == "redshift" else fit_classifier, featurise=featurise)
-            stages[stage] = fit(inputs[rows], truth[label][rows], recipe=recipe, seed=seed)
+            lesson = inputs[rows], truth[label][rows], featurise, recipe, seed
+            z = truth["redshift"][rows]
+            stages[stage] = fit_redshift(*lesson) if stage == "redshift" else fit_classifier(*lesson, z)
         except _Unteachable as reason:
             skipped[stage] = str(reason)
     if not stages:
