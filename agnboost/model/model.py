@@ -149,7 +149,7 @@ class Model:
         ]
 
         def block(rows: slice) -> Inference:
-            prepared = self._prepared(photometry[rows])
+            prepared = self.prepared(photometry[rows])
             if known_z is None or np.isnan(known_z[rows]).all():
                 return self._infer_block(prepared, None, only, names)
             # The redshift itself, and what the photometry looks like, are judged without being told it.
@@ -195,7 +195,8 @@ class Model:
         """The photometry in this model's bands, with typical errors wherever the catalogue gave none."""
         return with_typical_errors(photometry.select(self.bands), self.depths)
 
-    def _prepared(self, photometry: Photometry) -> Photometry:
+    def prepared(self, photometry: Photometry) -> Photometry:
+        """`typical_errors`, on this model's zero points."""
         photometry = self.typical_errors(photometry)
         if not self.zero_points:
             return photometry
@@ -208,7 +209,7 @@ class Model:
             raise AGNBoostError(f"a model of the {self.recipe} recipe has no network to restore fluxes with")
 
         def block(rows: slice) -> Array:
-            prepared = self._prepared(photometry[rows])
+            prepared = self.prepared(photometry[rows])
             restored = np.array(self._restore_block(prepared, None if known_z is None else known_z[rows]))
             restored[:, (prepared.state == ABSENT).all(axis=1)] = np.nan
             return restored
@@ -226,7 +227,7 @@ class Model:
         """The magnitudes and colours that the trees read: 66 for the paper's 11 reference bands."""
 
         def block(rows: slice) -> Array:
-            prepared = self._prepared(photometry[rows])
+            prepared = self.prepared(photometry[rows])
             return self._features(prepared, self._restore_block(prepared, None if known_z is None else known_z[rows]))
 
         return np.concatenate(map_blocks(block, len(photometry)))

@@ -5,7 +5,7 @@ The forward pass uses only what numpy and torch share, so training and predictio
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -103,7 +103,7 @@ class Network:
 
     def forward(self, inputs: Tensor, library: Any = np, inner: AbstractContextManager[Any] | None = None) -> Outputs:
         """The residual layers run within `inner`, through which training lowers their precision."""
-        return self._parts(self._last_layer(inputs, library, inner))
+        return self._parts(self._layer(self._exit, self.hidden(inputs, library, inner)))
 
     def run(self, encoded: Encoded) -> Outputs:
         """`forward` for prediction."""
@@ -111,20 +111,36 @@ class Network:
         padded = np.zeros((-(-rows // _TILE_ROWS) * _TILE_ROWS, encoded.inputs.shape[1]), dtype=np.float32)
         padded[:rows] = encoded.inputs
         step = 16 * _TILE_ROWS  # as many as stay in cache
-        blocks = [self._last_layer(padded[start : start + step], np) for start in range(0, rows or 1, step)]
+        blocks = [self._layer(self._exit, self.hidden(padded[at : at + step])) for at in range(0, rows or 1, step)]
         return self._parts(np.concatenate(blocks)[:rows])
 
-    def _last_layer(self, inputs: Tensor, library: Any, inner: AbstractContextManager[Any] | None = None) -> Tensor:
-        def layer(index: int, x: Tensor) -> Tensor:
-            y = x @ self.weights[f"w{index}"]
-            y += self.weights[f"b{index}"]
-            return y
-
-        state = layer(0, inputs)
+    def hidden(self, inputs: Tensor, library: Any = np, inner: AbstractContextManager[Any] | None = None) -> Tensor:
+        """What the last layer reads."""
+        state = self._layer(0, inputs)
         with inner or nullcontext():
             for block in range(self.blocks):
-                state = state + layer(2 * block + 2, _activate(layer(2 * block + 1, state), library))
-        return layer(2 * self.blocks + 1, state)
+                state = state + self._layer(2 * block + 2, _activate(self._layer(2 * block + 1, state), library))
+        return state
+
+    def moved(self, target: str, slopes: Array, offset: float) -> "Network":
+        """A copy in which every component of a target is moved along its line by `hidden @ slopes + offset`."""
+        head, last = self.head(target), self._exit
+        matrix, bias = self.weights[f"w{last}"].copy(), self.weights[f"b{last}"].copy()
+        for layer, change in ((matrix, slopes[:, None]), (bias[None], offset)):
+            head.split(self._parts(layer).heads[target])[1][:] += change
+        return replace(self, weights={**self.weights, f"w{last}": matrix, f"b{last}": bias})
+
+    def head(self, target: str) -> Head:
+        return next(head for head in self.heads if head.target.name == target)
+
+    @property
+    def _exit(self) -> int:
+        return 2 * self.blocks + 1
+
+    def _layer(self, index: int, x: Tensor) -> Tensor:
+        y = x @ self.weights[f"w{index}"]
+        y += self.weights[f"b{index}"]
+        return y
 
     def _parts(self, last: Tensor) -> Outputs:
         heads, start = {}, 2 * self.bands + 1

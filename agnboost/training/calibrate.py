@@ -1,0 +1,149 @@
+"""`calibrate`: adapt a model to one survey, by as much as cross-validation supports."""
+
+import logging
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agnboost import metrics
+from agnboost.distributions import Distribution, concatenate
+from agnboost.errors import AGNBoostError
+from agnboost.files import PathLike
+from agnboost.model.flags import detected
+from agnboost.model.model import Model, known_redshifts
+from agnboost.model.store import load_model
+from agnboost.photometry import Array, Photometry
+from agnboost.training.adapt import fine_tuned, log_score, with_zero_points
+from cigale_mocks.bands import short_name
+
+FEWEST_SPECTRA, MOST_SPECTRA = 50, 20_000
+FOLDS = 10
+WIDENINGS = 1.04 ** np.arange(-8, 30)
+REACHES = {"light": 0.025, "medium": 0.045, "strong": 0.07}
+
+log = logging.getLogger("agnboost")
+
+
+class Figures(NamedTuple):
+    sigma_nmad: float
+    outliers: float
+    coverage_68: float
+    coverage_95: float
+    log_score: float
+
+    @classmethod
+    def of(cls, distribution: Distribution, z: Array) -> "Figures":
+        estimate, (q025, q160, q840, q975) = (
+            distribution.least_risk(),
+            distribution.quantile([0.025, 0.16, 0.84, 0.975]).T,
+        )
+        return cls(
+            metrics.sigma_nmad(estimate, z),
+            metrics.outlier_fraction(estimate, z),
+            metrics.coverage(q160, q840, z),
+            metrics.coverage(q025, q975, z),
+            float(log_score(distribution, z).mean()),
+        )
+
+    def improve_on(self, before: "Figures", count: int) -> bool:
+        """No figure is worse. A coverage within two standard errors of its aim is as good as can be shown."""
+        covered = all(
+            abs(new - aim) <= max(abs(old - aim), 2 * np.sqrt(aim * (1 - aim) / count))
+            for new, old, aim in zip(self[2:4], before[2:4], (0.68, 0.95), strict=True)
+        )
+        sharper = self.sigma_nmad <= before.sigma_nmad and self.outliers <= before.outliers
+        return covered and sharper and self.log_score > before.log_score
+
+    def __str__(self) -> str:
+        return "{:10.4f}{:10.1%}{:8.1%}{:8.1%}{:11.3f}".format(*self)
+
+
+def _candidates(model: Model, photometry: Photometry, z: Array, seed: int) -> dict[str, Model]:
+    """From the least change to the most. Each has its widths fitted afterwards."""
+    found = {"widths": model}
+    if model.network is None:
+        return found
+    partly = with_zero_points(model, photometry, z, passes=1)
+    fully = with_zero_points(partly, photometry, z, passes=2)
+    for start, shifted in (("", model), ("partial zero points, ", partly), ("zero points, ", fully)):
+        found[f"{start}widths"] = shifted
+        tuned = fine_tuned(shifted, photometry, z, list(REACHES.values()), seed=seed)
+        found |= {f"{start}{name} fine-tuning, widths": each for name, each in zip(REACHES, tuned, strict=True)}
+    return found
+
+
+def _widened(held_out: Distribution, z: Array, fold: Array) -> tuple[float, Figures]:
+    """The best widening, and the figures when each fold takes that of the other folds."""
+    scores = np.array([np.bincount(fold, log_score(held_out.widen(factor), z)) for factor in WIDENINGS])
+    total = scores.sum(axis=1, keepdims=True)
+    return float(WIDENINGS[total.argmax()]), Figures.of(held_out.widen(WIDENINGS[(total - scores).argmax(0)][fold]), z)
+
+
+def _spectra(model: Model, source: Any, column: str, seed: int, options: dict[str, Any]) -> tuple[Photometry, Array]:
+    """The rows that have a redshift and a detection, shuffled."""
+    catalog = model.read(source, **options)
+    z = known_redshifts(catalog, column)
+    rows = np.flatnonzero(~np.isnan(z))
+    rows = rows[detected(model.typical_errors(catalog.photometry[rows])).any(axis=1)]
+    if len(rows) < FEWEST_SPECTRA:
+        raise AGNBoostError(
+            f"calibration needs {FEWEST_SPECTRA} detected sources with a redshift in {column}, and there are {len(rows)}"
+        )
+    if len(rows) > MOST_SPECTRA:
+        log.info(f"Using {MOST_SPECTRA:,} of the {len(rows):,} redshifts, drawn at random")
+    rows = np.random.default_rng(seed).permutation(rows)[:MOST_SPECTRA]
+    return catalog.photometry[rows], z[rows]
+
+
+def calibrate(
+    source: Any, *, redshift: str, model: Model | PathLike | None = None, seed: int = 0, **options: Any
+) -> Model:
+    """A copy of `model`, by default the bundled one, adapted to a catalogue's spectroscopic redshifts.
+
+    `redshift` names their column; rows without one are ignored. Of the changes that worsen no cross-validated figure,
+    the one with the best log score is made; there may be none. The figures are logged, and kept in
+    `provenance["calibration"]`. `options` are those of `read_catalog`.
+    """
+    model = load_model(model)
+    if "z" not in model.targets:
+        raise AGNBoostError(f"calibration adapts redshifts, and this model gives only {', '.join(model.targets)}")
+    photometry, z = _spectra(model, source, redshift, seed, options)
+
+    def redshifts(fitted: Model, rows: Array | slice) -> Distribution:
+        return fitted.distributions(photometry[rows], targets=["z"])["z"]
+
+    fold = np.arange(len(z)) * FOLDS // len(z)
+    parts: dict[str, list[Distribution]] = {}
+    for held in fold == np.arange(FOLDS)[:, None]:
+        for name, fitted in _candidates(model, photometry[~held], z[~held], seed).items():
+            parts.setdefault(name, []).append(redshifts(fitted, held))
+    before = Figures.of(redshifts(model, slice(None)), z)
+    tried = {name: _widened(concatenate(each), z, fold) for name, each in parts.items()}
+    better = [name for name, (_, figures) in tried.items() if figures.improve_on(before, len(z))]
+
+    change, after, adapted = "none", before, model
+    if better:
+        change = max(better, key=lambda name: tried[name][1].log_score)
+        widening, after = tried[change]
+        adapted = replace(_candidates(model, photometry, z, seed)[change], widening=model.widening * widening)
+    log.info(_summary(adapted, change, before, after, len(z)))
+    record = {"from": model.identity, "spectra": len(z), "change": change}
+    record |= {"before": before._asdict(), "after": after._asdict()}
+    return replace(adapted, provenance={**model.provenance, "calibration": record}, identity="unsaved")
+
+
+def _summary(model: Model, change: str, before: Figures, after: Figures, count: int) -> str:
+    lines = [
+        f"Cross-validated on {count:,} redshifts, in {FOLDS} folds:",
+        "        sigma_NMAD  outliers  in 68%  in 95%  log score",
+        f"before  {before}",
+        f"after   {after}",
+    ]
+    if change == "none":
+        return "\n".join([*lines, "No change improved on these figures, so the model is as it was."])
+    lines.append(f"Fitted: {change}. Redshift components are {model.widening:.2f} times as wide.")
+    if model.zero_points:
+        offsets = ", ".join(f"{short_name(band)} {dex:+.3f}" for band, dex in model.zero_points.items())
+        lines.append(f"Added to log10 flux: {offsets}")
+    return "\n".join(lines)
