@@ -1,6 +1,6 @@
 """A fitted XGBoostLSS model, run in plain xgboost: features in, distributions out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 MARGIN_LIMIT = 14.0
 # What XGBoostLSS's exponential link adds, to stay above zero.
 LINK_FLOOR = 1e-6
+# Fading starts as if this many rounds had already run.
+FADE_START = 3
 
 
 class Units(NamedTuple):
@@ -28,6 +30,11 @@ class Units(NamedTuple):
 
     shift: float = 0.0
     scale: float = 1.0
+
+
+def fading(rounds: int, fades: Array | float) -> Array:
+    """The factor on the sum of an output's trees after this many rounds: see `Objective.objective_fn`."""
+    return np.power(FADE_START / (rounds + FADE_START), fades)
 
 
 def probability(margin: Array) -> Array:
@@ -75,6 +82,7 @@ class Trees:
 
     A row's margins are `start` plus the booster's outputs, which `outputs` names. `history` holds the mean negative
     log-likelihood after each round that was run, under "train" and "valid"; `params` are the settings of the fit.
+    `fades` holds each output's power in `fading`, or nothing if none faded. The leaves include the last round's factor.
     """
 
     target: Target
@@ -83,8 +91,11 @@ class Trees:
     units: Units = field(default_factory=Units)
     history: dict[str, list[float]] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
+    fades: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        if len(self.fades) not in (0, len(self.start)) or not all(0 <= fade <= 1 for fade in self.fades):
+            raise ValueError("each output needs one fade, from 0 to 1")
         # Blocks of rows share out the cores, and xgboost's own threads would only contend with them.
         self.booster.set_param({"nthread": 1, "device": "cpu"})
         # The first call also configures the booster, which must not happen in two threads at once.
@@ -118,12 +129,16 @@ class Trees:
         """
         if members < 2:
             raise AGNBoostError(f"a virtual ensemble needs 2 or more members, not {members}")
-        margins, done, ensemble = np.zeros((len(features), len(self.start))) + self.start, 0, []
-        for cut in np.ceil(np.linspace(self.rounds / 2, self.rounds, members)).astype(int).tolist():
+        cuts = np.ceil(np.linspace(self.rounds / 2, self.rounds, members)).astype(int).tolist()
+        return [self.distribution(margins) for margins in self.staged_margins(features, cuts)]
+
+    def staged_margins(self, features: Array, cuts: Iterable[int]) -> Iterator[Array]:
+        """The margins that the fit would give had it stopped after each of these rising numbers of rounds."""
+        total, done, fades = np.zeros((len(features), len(self.start))), 0, np.array(self.fades or 0.0)
+        for cut in cuts:
             if cut > done:
-                margins, done = margins + self._sum_of_rounds(features, done, cut), cut
-            ensemble.append(self.distribution(margins))
-        return ensemble
+                total, done = total + self._sum_of_rounds(features, done, cut), cut
+            yield total * (fading(cut, fades) / fading(self.rounds, fades)) + self.start
 
     def margins(self, features: Array) -> Array:
         """One row for each source, and one column for each of `outputs`."""
@@ -156,6 +171,7 @@ class Trees:
             "units": list(self.units),
             "history": self.history,
             "params": self.params,
+            "fades": list(self.fades),
         }
         return description, bytes(self.booster.save_raw("ubj"))
 
@@ -171,4 +187,5 @@ class Trees:
             Units(*map(float, description["units"])),
             dict(description["history"]),
             dict(description["params"]),
+            tuple(map(float, description.get("fades", ()))),
         )

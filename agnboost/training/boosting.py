@@ -2,6 +2,7 @@
 
 import json
 import logging
+import mmap
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -14,7 +15,8 @@ from xgboostlss.model import XGBoostLSS
 
 from agnboost.distributions import Transform
 from agnboost.errors import AGNBoostError
-from agnboost.model.trees import Trees, Units
+from agnboost.model.booster_check import _value
+from agnboost.model.trees import Trees, Units, fading
 from agnboost.parallel import cores
 from agnboost.photometry import Array
 from agnboost.targets import Target
@@ -40,9 +42,10 @@ def default_params(rows: int, rounds: int) -> dict[str, Any]:
         "lambda": 1.0,
         "colsample_bynode": 0.5,
         "tree_method": "hist",
+        "fade": 1.0,
         "tempering": 0.5,
         "held_out": 0.15,
-        "spread_pace": 12.0,
+        "spread_pace": 14.0,
     }
 
 
@@ -78,14 +81,18 @@ def fit_trees(
     # No tree moves a margin by more than 1.
     native = {"max_delta_step": 1 / settings["eta"]} | settings | {"device": device, "seed": seed, "nthread": cores()}
     guards = Guards(
+        fade=native.pop("fade"),
         tempering=native.pop("tempering"),
         held_out=native.pop("held_out"),
         spread_pace=native.pop("spread_pace"),
         eta=native["eta"],
         min_child_weight=native["min_child_weight"],
     )
-    model = XGBoostLSS(make_objective(target.family, guards))
-    model.start_values = model.dist.start(labels.astype(float))
+    objective = make_objective(target.family, guards)
+    model = XGBoostLSS(objective)
+    model.start_values = objective.begin(labels.astype(float))
+    native["eta"] = objective.rate(0)
+    rising = xgboost.callback.LearningRateScheduler(lambda epoch: objective.rate(epoch + 1))
 
     # A quantised matrix takes a quarter of the memory, but serves only the hist method.
     quantised = native["tree_method"] == "hist"
@@ -105,13 +112,14 @@ def fit_trees(
         ]
 
     with tqdm(total=rounds, desc=f"trees for {target.name}", unit="round", mininterval=1, disable=not progress) as bar:
-        monitor = _Monitor(bar, patience=max(20, round(3 / native["eta"])), device=device, watch=watch)
+        monitor = _Monitor(bar, patience=max(20, round(3 / guards.eta)), device=device, watch=watch)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*(No visible GPU|Device is changed)")  # the monitor refuses these
-            model.train(native, matrix, rounds, evals=evals, verbose_eval=False, callbacks=[monitor])
+            model.train(native, matrix, rounds, evals=evals, verbose_eval=False, callbacks=[rising, monitor])
         bar.total = bar.n
-    booster = _slimmed(model.booster[: monitor.best_round])
-    return Trees(target, booster, tuple(model.start_values.tolist()), units, monitor.history, settings)
+    booster = _finished(model.booster[: monitor.best_round], fading(monitor.best_round, objective.fades))
+    start, fades = tuple(model.start_values.tolist()), tuple(objective.fades.tolist())
+    return Trees(target, booster, start, units, monitor.history, settings, fades)
 
 
 def labelled(target: Target, rows: Rows, role: str) -> Rows:
@@ -160,16 +168,24 @@ def _standardised(target: Target, labels: Array, units: Units) -> Array:
     return values.astype(np.float32)
 
 
-def _slimmed(booster: xgboost.Booster) -> xgboost.Booster:
-    """The booster without two statistics that neither prediction nor SHAP reads, and that compress badly."""
-    model = json.loads(booster.save_raw("json"))
-    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
-        tree["base_weights"] = tree["loss_changes"] = [0.0] * len(tree["parents"])
-    return xgboost.Booster(model_file=bytearray(json.dumps(model), "ascii"))
+def _finished(booster: xgboost.Booster, factors: Array) -> xgboost.Booster:
+    """The booster with each output's leaves times its factor, so that plain xgboost gives the faded sum.
+
+    Two statistics that neither prediction nor SHAP reads, and that compress badly, are blanked.
+    """
+    raw = booster.save_raw("ubj")
+    # A memory map reads like bytes and can be written to, so the trees' arrays are changed where they lie.
+    content: Any = mmap.mmap(-1, len(raw))
+    content.write(raw)
+    forest = _value(content, 0)[0]["learner"]["gradient_booster"]["model"]
+    for tree, output in zip(forest["trees"], forest["tree_info"], strict=True):
+        tree["split_conditions"][tree["left_children"] == -1] *= factors[output]
+        tree["base_weights"][:] = tree["loss_changes"][:] = 0
+    return xgboost.Booster(model_file=bytearray(content))
 
 
 class _Monitor(xgboost.callback.TrainingCallback):
-    """Keeps the losses, moves the progress bar, and stops once `patience` rounds have not improved on the best."""
+    """Keeps the losses, moves the progress bar, and stops once the best round lies `patience` rounds, and a quarter, back."""
 
     def __init__(self, bar: tqdm, *, patience: int, device: str, watch: Callable[[int, float], None] | None) -> None:
         super().__init__()
@@ -191,4 +207,4 @@ class _Monitor(xgboost.callback.TrainingCallback):
         self.bar.update()
         if self.watch is not None:
             self.watch(done, loss)
-        return done - self.best_round >= self.patience
+        return done - self.best_round >= max(self.patience, done / 4)

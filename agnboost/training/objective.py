@@ -16,7 +16,7 @@ from xgboostlss import distributions as stock
 from xgboostlss.distributions.distribution_utils import DistributionClass
 from xgboostlss.utils import exp_fn
 
-from agnboost.model.trees import LINK_FLOOR, MARGIN_LIMIT, beta_shapes, positive, probability
+from agnboost.model.trees import LINK_FLOOR, MARGIN_LIMIT, beta_shapes, fading, positive, probability
 from agnboost.photometry import Array
 from agnboost.targets import ZERO_ADJUSTED
 
@@ -29,8 +29,9 @@ SPREAD_RATE = 0.25
 
 @dataclass(frozen=True, kw_only=True)
 class Guards:
-    """What steadies the boosting: see `Objective.separate` and `ClosedForm.steps`."""
+    """What steadies the boosting: see `Objective.objective_fn`, `Objective.separate` and `ClosedForm.steps`."""
 
+    fade: float
     tempering: float
     held_out: float
     spread_pace: float
@@ -61,7 +62,31 @@ class Objective(DistributionClass):
     def __init__(self, guards: Guards) -> None:
         super().__init__()
         self.guards = guards
-        self._rounds = self._spread_steps = 0
+        self._rounds = self._spread_steps = self._boosted = 0
+        self._origin: Array | float = 0.0
+
+    @property
+    def centre(self) -> int | None:
+        """Which margin places the distribution. A gamma has no such margin: its mean needs both."""
+        names = self.distribution_arg_names
+        return next((names.index(name) for name in ("mean", "loc", "scale") if name in names), None)
+
+    @property
+    def fades(self) -> Array:
+        """Each margin's power in `fading`. Spreads take few steps, and keep them."""
+        names, centre = self.distribution_arg_names, self.centre
+        return self.guards.fade * np.array(
+            [centre in (index, None) or name == "gate" for index, name in enumerate(names)]
+        )
+
+    def begin(self, labels: Array) -> Array:
+        """Fix the start values of this fit."""
+        self._origin = self.start(labels)
+        return self._origin
+
+    def rate(self, done: int) -> float:
+        """The learning rate that xgboost needs after `done` rounds, for a step of `eta` once the sum has faded."""
+        return float(self.guards.eta / fading(done + 1, self.guards.fade))
 
     def start(self, labels: Array) -> Array:
         """The margins before the first tree. Zero suits labels that are standardised."""
@@ -88,7 +113,7 @@ class Objective(DistributionClass):
         # It takes long steps, often while the residuals fall quickly and seldom later, when it would only learn noise.
         # The trees between are single leaves, which cost little to grow and to run.
         self._rounds += 1
-        due = self._spread_steps < self.guards.spread_pace * np.sqrt(self._rounds * self.guards.eta)
+        due = self._spread_steps < self.guards.spread_pace * np.log1p(self._rounds * self.guards.eta)
         self._spread_steps += int(due)
         for index in range(len(gradient)):
             if index == centre:
@@ -102,11 +127,27 @@ class Objective(DistributionClass):
         return gradient.T, hessian.T
 
     def objective_fn(self, predt: Array, data: xgboost.DMatrix) -> tuple[Array, Array]:
-        return self.steps(predt.astype(float), data.get_label().astype(float))
+        """Steps under which the earlier trees fade.
+
+        In plain boosting the first few trees are the largest, and their jagged edges stay in every prediction for a
+        new row. Here each round shrinks the sum of the trees by about 1 / rounds, and the new tree is asked to make
+        that good as well as to take its own step. The result is an average of many trees, and much smoother.
+        """
+        margins, fades = self._margins(predt), self.fades
+        gradient, hessian = self.steps(margins, data.get_label().astype(float))
+        before, after = fading(self._boosted, fades), fading(self._boosted + 1, fades)
+        lost = (margins - self._origin) * (1 - after / before)
+        # `rate` rises for every margin alike, so this holds back those that do not fade.
+        restraint = self.guards.eta / (self.rate(self._boosted) * after)
+        self._boosted += 1
+        return (gradient - hessian * lost / self.guards.eta) * restraint, hessian
+
+    def _margins(self, predt: Array) -> Array:
+        return (predt.astype(float) - self._origin) * fading(self._boosted, self.fades) + self._origin
 
     def metric_fn(self, predt: Array, data: xgboost.DMatrix) -> tuple[str, float]:
         # The library sums with nansum, under which a model that breaks down on some rows looks better.
-        loss = self.losses(predt.astype(float), data.get_label().astype(float)).mean()
+        loss = self.losses(self._margins(predt), data.get_label().astype(float)).mean()
         return self.loss_fn, float(np.nan_to_num(loss, nan=1e30, posinf=1e30))
 
 
@@ -201,10 +242,9 @@ class Autograd(Objective):
         # A light tail lets one outlier outweigh every other row, so the most extreme rows are scaled down.
         weight = np.minimum(1, np.quantile(hessian, 0.999, axis=0) / hessian)
         gradient, hessian = gradient * weight, hessian * weight
-        names = self.distribution_arg_names
-        if centres := [names.index(name) for name in ("loc", "scale") if name in names]:
-            return self.separate(gradient.T, hessian.T, centres[0])
-        return gradient / hessian.mean(axis=0), hessian / hessian.mean(axis=0)  # a gamma's mean needs both parameters
+        if self.centre is not None:
+            return self.separate(gradient.T, hessian.T, self.centre)
+        return gradient / hessian.mean(axis=0), hessian / hessian.mean(axis=0)
 
 
 class ZeroAdjusted(Objective):
@@ -235,8 +275,10 @@ class ZeroAdjusted(Objective):
         rows = np.flatnonzero(labels)
         gradient, hessian = np.zeros_like(margins), np.zeros_like(margins)
         gradient[rows, :-1], hessian[rows, :-1] = self.rest.steps(margins[rows, :-1], labels[rows])
-        gate = probability(margins[:, -1])
-        gradient[:, -1], hessian[:, -1] = gate - (labels == 0), gate * (1 - gate)
+        # On this scale, min_child_weight counts rows that are as uncertain as they were at the start.
+        gate, share = probability(margins[:, -1]), np.clip(len(rows) / len(labels), 0.05, 0.95)
+        weight = 1 / (share * (1 - share))
+        gradient[:, -1], hessian[:, -1] = (gate - (labels == 0)) * weight, gate * (1 - gate) * weight
         return gradient, hessian
 
 

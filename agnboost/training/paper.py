@@ -13,7 +13,7 @@ from agnboost.targets import Target
 from agnboost.training.examples import TrainingSet
 from agnboost.training.pooled import FitTrees
 
-ROUNDS = 400
+ROUNDS = 300
 # The paper's last fit is on its training and validation sets together. Only these rows are kept from it, to stop it.
 STOPPING_ROWS = 20_000
 
@@ -22,7 +22,14 @@ def settings(rows: int) -> dict[str, Any]:
     """Noise-free mocks reward deeper trees, and a finer spread, than the defaults allow."""
     if rows < 20_000:
         return {}
-    return {"max_depth": min(int(np.log2(rows / 10)), 14), "eta": 0.12, "held_out": 0.1, "spread_pace": 18.0}
+    return {
+        "max_depth": min(int(np.log2(rows / 10)), 14),
+        "max_bin": 96,
+        "eta": 0.6,
+        "lambda": 5.0,
+        "colsample_bynode": 0.7,
+        "held_out": float(np.clip(24_000 / rows, 0.03, 0.08)),
+    }
 
 
 def paper_model(
