@@ -77,6 +77,8 @@ def fit_trees(
     settings = default_params(len(labels), rounds) | dict(params or {})
     if not 0 < settings["held_out"] < 1:
         raise AGNBoostError(f"held_out is a share of the rows, between 0 and 1, not {settings['held_out']}")
+    if not (settings["eta"] > 0 and 0 <= settings["fade"] <= 1):
+        raise AGNBoostError(f"eta must be above 0 and fade from 0 to 1, not {settings['eta']} and {settings['fade']}")
 
     # No tree moves a margin by more than 1.
     native = {"max_delta_step": 1 / settings["eta"]} | settings | {"device": device, "seed": seed, "nthread": cores()}
@@ -185,7 +187,7 @@ def _finished(booster: xgboost.Booster, factors: Array) -> xgboost.Booster:
 
 
 class _Monitor(xgboost.callback.TrainingCallback):
-    """Keeps the losses, moves the progress bar, and stops once the best round lies `patience` rounds, and a quarter, back."""
+    """Keeps the losses, moves the bar, and stops once the last `patience` rounds and last quarter gained nothing."""
 
     def __init__(self, bar: tqdm, *, patience: int, device: str, watch: Callable[[int, float], None] | None) -> None:
         super().__init__()

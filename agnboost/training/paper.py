@@ -23,7 +23,7 @@ def settings(rows: int) -> dict[str, Any]:
     if rows < 20_000:
         return {}
     return {
-        "max_depth": min(int(np.log2(rows / 10)), 14),
+        "max_depth": min(int(np.log2(rows / 32)), 14),
         "max_bin": 96,
         "eta": 0.6,
         "lambda": 5.0,

@@ -33,6 +33,7 @@ Settings = dict[str, Any]
 STAGES: dict[str, dict[str, BaseDistribution]] = {
     "tree": {
         "tree_method": CategoricalDistribution(("hist", "approx")),
+        "fade": FloatDistribution(0, 1),
         "tempering": FloatDistribution(0, 1),
         "held_out": FloatDistribution(0.1, 0.4),
         "spread_pace": FloatDistribution(4, 24, log=True),
