@@ -47,8 +47,12 @@ class _Job:
     def chunk(self, start: int) -> dict[str, Array]:
         """Each chunk has a random stream of its own, so the result is the same wherever it runs."""
         rng, stop = np.random.default_rng([self.seed, start]), min(start + CHUNK_ROWS, self.rows)
-        blocks = [self._block(min(_BLOCK_ROWS, stop - first), rng) for first in range(start, stop, _BLOCK_ROWS)]
-        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        with np.errstate(all="ignore"):
+            blocks = [self._block(min(_BLOCK_ROWS, stop - first), rng) for first in range(start, stop, _BLOCK_ROWS)]
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        if not all(np.isfinite(columns[band]).all() for band in self.bands):
+            raise MockError("the priors give impossible galaxies: look for a value that cannot be zero or negative")
+        return columns
 
     def _block(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         galaxies, templates = self.draw(count, rng), load_templates()

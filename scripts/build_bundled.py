@@ -23,7 +23,8 @@ from cigale_mocks import rescale_masses, simulate
 from cigale_mocks.bands import PAPER_BANDS, pivot_um
 
 # Table 1 of the paper adds very dusty hosts and AGN wrapped in hot polar dust, which are rare in the survey.
-TABLE_1_SHARE = 0.23
+# Most of it has an AGN, so it is left out where the mid-infrared could not tell.
+TABLE_1_SHARE = 0.25
 DEMO_ROWS = 2000
 
 
@@ -31,6 +32,7 @@ def training_mocks(count: int) -> Table:
     grid = simulate(round(count * TABLE_1_SHARE), population="paper", seed=2)
     survey = simulate(count - len(grid), seed=1)
     grid["id"] += len(survey)
+    grid["infrared_only"], survey["infrared_only"] = True, False
     mocks = vstack([survey, rescale_masses(grid, log_range=(9, 11.3), slope=-0.9)], metadata_conflicts="silent")
     mocks.meta["MOCKS"] = json.dumps(json.loads(survey.meta["MOCKS"]) | {"table_1_share": TABLE_1_SHARE})
     return mocks

@@ -19,6 +19,8 @@ WIDEST_FRACAGN_INTERVAL = 0.4
 OBSERVED_DUST_UM, REST_DUST_UM = 5.0, 2.5
 # A band is unlike the mocks if it lies this many sigma from its restored flux, with this share added to its error.
 MISFIT_SIGMA, MISFIT_FLOOR = 5.0, 0.08
+# Beyond OBSERVED_DUST_UM, ordinary catalogues miss by this many times as much: see training/observe.py.
+THERMAL_SLACK = 3.0
 
 
 class Flag(IntFlag):
@@ -41,13 +43,14 @@ def band_flags(photometry: Photometry) -> Array:
     return few * Flag.FEW_BANDS.value | (photometry.state == ABSENT).all(axis=1) * Flag.NO_BANDS.value
 
 
-def unusual_flags(photometry: Photometry, restored: Restored, odd: Array) -> Array:
+def unusual_flags(photometry: Photometry, pivots: Array, restored: Restored, odd: Array) -> Array:
     """Rows that the network knows for stars or artefacts, and rows that it cannot reproduce as galaxies."""
     expected = np.exp(LN10 * restored.log_flux.clip(-15, 15))
     excess = photometry.flux.clip(-1e15, 1e15) - expected
     excess = np.where(photometry.state == LIMIT, excess.clip(max=0), excess)
     variance = photometry.error.clip(max=1e15) ** 2 + (MISFIT_FLOOR * expected) ** 2
-    return ((expit(odd) > 0.5) | (excess**2 > MISFIT_SIGMA**2 * variance).any(axis=1)) * Flag.UNUSUAL.value
+    allowed = MISFIT_SIGMA * np.where(pivots > OBSERVED_DUST_UM, THERMAL_SLACK, 1).astype(np.float32)
+    return ((expit(odd) > 0.5) | (excess**2 > allowed**2 * variance).any(axis=1)) * Flag.UNUSUAL.value
 
 
 def redshift_flags(distribution: Distribution, estimate: Array) -> Array:

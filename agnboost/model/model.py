@@ -174,7 +174,7 @@ class Model:
             encoded = encode(photometry, self.pivots, known_z)
             outputs = self.network.run(encoded)
             restored = outputs.restored(encoded)
-            bits |= flags.unusual_flags(photometry, restored, outputs.odd + blank[:, 0])
+            bits |= flags.unusual_flags(photometry, self.pivots, restored, outputs.odd + blank[:, 0])
             heads = [head for head in self.network.heads if head.target.name in names and only != "trees"]
             found = {head.target.name: head.distribution(outputs.heads[head.target.name] + blank) for head in heads}
         if boosted := [name for name in names if name in self.trees and only != "network"]:

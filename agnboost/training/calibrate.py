@@ -101,9 +101,9 @@ def calibrate(
 ) -> Model:
     """A copy of `model`, by default the bundled one, adapted to a catalogue's spectroscopic redshifts.
 
-    `redshift` names their column; rows without one are ignored. Of the changes that worsen no cross-validated figure,
-    the one with the best log score is made; there may be none. The figures are logged, and kept in
-    `provenance["calibration"]`. `options` are those of `read_catalog`.
+    `redshift` names their column; rows without one are ignored. A change is made only if it worsens no
+    cross-validated figure. The figures are logged, and kept in `provenance["calibration"]`. `options` are those of
+    `read_catalog`.
     """
     model = load_model(model)
     if "z" not in model.targets:
@@ -124,7 +124,8 @@ def calibrate(
 
     change, after, adapted = "none", before, model
     if better:
-        change = max(better, key=lambda name: tried[name][1].log_score)
+        # Scores this close are noisy, and full zero points help every target, so they come first.
+        change = max(better, key=lambda name: (name.startswith("zero points"), tried[name][1].log_score))
         widening, after = tried[change]
         adapted = replace(_candidates(model, photometry, z, seed)[change], widening=model.widening * widening)
     log.info(_summary(adapted, change, before, after, len(z)))

@@ -13,6 +13,7 @@ from agnboost.training.observe import Observer
 
 # The share of undetected sources that is kept, so that forced photometry gets an honest answer too.
 UNDETECTED_SHARE = 0.15
+INFRARED_UM = 9.0
 
 
 class Examples(NamedTuple):
@@ -34,13 +35,15 @@ class TrainingSet:
     labels: Mapping[str, Array]
     observer: Observer
     real: bool
+    # Sources that teach only where they are detected beyond INFRARED_UM, and so do not sway the prior elsewhere.
+    infrared_only: Array
 
     def __len__(self) -> int:
         return len(self.photometry)
 
     def __getitem__(self, rows: Array) -> Self:
         labels = {name: values[rows] for name, values in self.labels.items()}
-        return type(self)(self.photometry[rows], labels, self.observer, self.real)
+        return type(self)(self.photometry[rows], labels, self.observer, self.real, self.infrared_only[rows])
 
     def observed(self, rows: Array, rng: np.random.Generator, *, contaminated: bool = False) -> Examples:
         """These sources as a catalogue might hold them, less most of those that it would not list."""
@@ -59,10 +62,12 @@ class TrainingSet:
         if contaminated:
             photometry, spoilt = spoil(photometry, np.flatnonzero(rng.random(len(rows)) < SPOILT_SHARE), rng)
             odd[spoilt] = True
-        kept = detected(photometry).any(axis=1) | (rng.random(len(rows)) < UNDETECTED_SHARE)
-        return Examples(photometry, flux, labels, odd).take(
-            np.flatnonzero(kept & (photometry.state != ABSENT).any(axis=1))
+        found = detected(photometry)
+        kept = (found.any(axis=1) | (rng.random(len(rows)) < UNDETECTED_SHARE)) & (photometry.state != ABSENT).any(
+            axis=1
         )
+        kept &= ~self.infrared_only[rows] | found[:, self.observer.pivots > INFRARED_UM].any(axis=1)
+        return Examples(photometry, flux, labels, odd).take(np.flatnonzero(kept))
 
     def sample(self, count: int, rng: np.random.Generator, *, contaminated: bool = False) -> Examples:
         """Up to `count` examples, with no source repeated before all have been used."""

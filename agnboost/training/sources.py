@@ -121,5 +121,7 @@ def read_sources(
     observer = Observer(photometry.bands, pivots[order], typical_depths(photometry, depths))
     photometry = photometry if models else with_typical_errors(photometry, observer.depths)
     labels = _labels(table, targets)
-    data = TrainingSet(photometry, {target.name: values for target, values in labels.items()}, observer, not models)
+    named = {target.name: values for target, values in labels.items()}
+    infrared_only = np.array(table.columns.get("infrared_only", np.zeros(len(table))), dtype=bool)
+    data = TrainingSet(photometry, named, observer, not models, infrared_only)
     return Sources(table, data, {target.name: target for target in labels}, origin)
