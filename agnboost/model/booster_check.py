@@ -22,7 +22,7 @@ _NODE_ARRAYS = (*_INDICES, "base_weights", "default_left", "loss_changes", "spli
 def check_booster(content: bytes) -> None:
     """Raise `ValueError`, `KeyError` or the like unless this is a forest of plain, well-formed trees."""
     try:
-        document, end = _value(content, 0)
+        document, end = read_value(content, 0)
     except struct.error as error:
         raise ValueError("the booster ends early") from error
     learner = document["learner"]
@@ -93,7 +93,7 @@ def _text(content: bytes, at: int) -> tuple[str, int]:
     return content[at : at + length].decode(), at + length
 
 
-def _value(content: bytes, at: int) -> tuple[Any, int]:
+def read_value(content: bytes, at: int) -> tuple[Any, int]:
     """The value that starts here, and where it ends."""
     marker, at = content[at : at + 1], at + 1
     if marker == b"{":
@@ -101,7 +101,7 @@ def _value(content: bytes, at: int) -> tuple[Any, int]:
         while content[at : at + 1] != b"}":
             key, at = _text(content, at)
             _require(key not in items)
-            items[key], at = _value(content, at)
+            items[key], at = read_value(content, at)
         return items, at + 1
     if marker == b"[" and content[at : at + 3 : 2] == b"$#":
         count, start = _length(content, at + 3)
@@ -111,7 +111,7 @@ def _value(content: bytes, at: int) -> tuple[Any, int]:
         count, at = _length(content, at + 1)
         values = []
         for _ in range(count):
-            value, at = _value(content, at)
+            value, at = read_value(content, at)
             values.append(value)
         return values, at
     if marker == b"S":

@@ -15,7 +15,7 @@ from xgboostlss.model import XGBoostLSS
 
 from agnboost.distributions import Transform
 from agnboost.errors import AGNBoostError
-from agnboost.model.booster_check import _value
+from agnboost.model.booster_check import read_value
 from agnboost.model.trees import Trees, Units, fading
 from agnboost.parallel import cores
 from agnboost.photometry import Array
@@ -179,7 +179,7 @@ def _finished(booster: xgboost.Booster, factors: Array) -> xgboost.Booster:
     # A memory map reads like bytes and can be written to, so the trees' arrays are changed where they lie.
     content: Any = mmap.mmap(-1, len(raw))
     content.write(raw)
-    forest = _value(content, 0)[0]["learner"]["gradient_booster"]["model"]
+    forest = read_value(content, 0)[0]["learner"]["gradient_booster"]["model"]
     for tree, output in zip(forest["trees"], forest["tree_info"], strict=True):
         tree["split_conditions"][tree["left_children"] == -1] *= factors[output]
         tree["base_weights"][:] = tree["loss_changes"][:] = 0
