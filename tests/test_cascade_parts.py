@@ -75,8 +75,19 @@ def test_any_nodes_are_refused_or_make_a_tree(feature):
 
 
 def test_magnitude_columns_are_found_and_ordered_but_their_errors_are_not():
-    good = ["psfMag_u", "gmag", "mag_r", "i_mag", "Jmag", "Kmag", "W1mproPM", "w2mpro", "W3mag", "Xmag"]
-    bad = ["e_gmag", "gmag_err", "mag_err_r", "mag_r_err", "w2sigmpro", "absmag", "q_Jmag", "image", "redshift"]
+    good = ["psfMag_u", "gmag", "mag_r", "i_mag", "zMeanPSFMag", "Jmag", "Kmag", "W1mproPM", "w2mpro", "W3mag", "Xmag"]
+    bad = [
+        "e_gmag",
+        "gmag_err",
+        "mag_err_r",
+        "mag_r_err",
+        "w2sigmpro",
+        "absmag",
+        "q_Jmag",
+        "zMeanPSFMagErr",
+        "image",
+        "redshift",
+    ]
     assert find_bands(Table({name: [18.0] for name in sorted(good + bad)})) == tuple(good)
 
 

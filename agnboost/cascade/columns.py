@@ -18,7 +18,9 @@ LABELS = ("is_agn", "radio_detected", "redshift")
 MAX_BANDS = 40
 MAX_REDSHIFT = 15.0
 
-_MAGNITUDE = re.compile(r"(?i)(?:(?:psf|c?model|petro|fiber)?mag_(\w+))|(?:(\w+?)_?(?:mag|mpro(?:_?pm)?))")
+_MAGNITUDE = re.compile(
+    r"(?i)(?:psf|c?model|petro|fiber)?mag_(\w+)|(\w+?)_?(?:(?:mean)?(?:psf|kron|ap)?mag|mpro(?:_?pm)?)"
+)
 _NOT_APPARENT = re.compile(r"(?i)^(?:[efnqrl]|d)_(?!mag$)|err|sig|unc|abs|lim|flag|ivar|snr|_e$")
 # Surveys name these bands by a letter alone, and differ too little in them to change their order or a colour cut.
 _BY_LETTER = {
@@ -30,7 +32,7 @@ _BY_LETTER = {
 
 
 def band_label(column: str) -> str:
-    """`W1` for `W1mag` or `W1mproPM`, and `g` for `gmag` or `mag_g`."""
+    """`W1` for `W1mag` or `W1mproPM`, and `g` for `gmag`, `mag_g` or `gMeanPSFMag`."""
     match = _MAGNITUDE.fullmatch(column)
     return match[1] or match[2] if match else column
 

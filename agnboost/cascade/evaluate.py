@@ -166,7 +166,7 @@ def _redshift_outcome(distribution: Distribution, z: Array, true: Array, rows: A
     """The JWST model's scores, and the papers'. No skill is to give every source the median redshift."""
     shared = general.score({"z": distribution}, {"z": z}, {"z": true}, draws=draws, seed=seed)["z"]
     own = {name: value for name, value in shared.metrics.items() if name != "rmse"}  # the papers' sigma_z
-    papers = {"bias_dz": partial(metrics.bias, relative=False), **scores.REDSHIFT}
+    papers: dict[str, scores.Score] = {"bias_dz": partial(metrics.bias, relative=False), **scores.REDSHIFT}
     own |= _measure(_tasks(papers, z, true), draws, seed)
     baseline = _tasks({"sigma_nmad": metrics.sigma_nmad, **scores.REDSHIFT}, np.full(len(true), np.median(true)), true)
     return Outcome({MODEL: own, NO_SKILL: _measure(baseline, 0, seed)}, rows, true, z, pit=shared.pit)

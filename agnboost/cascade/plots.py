@@ -6,6 +6,7 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -22,6 +23,7 @@ from agnboost.plots.style import BLUE, GREEN, GREY, INK, LEGEND, ORANGE, new_fig
 CLASSES = {"agn": ("galaxy", "AGN"), "radio": ("undetected", "radio"), "radio_agn": ("other", "radio AGN")}
 PROBABILITY_EDGES = np.array([0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8, 0.95, 1])
 LEAST_IN_BIN = 5
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, GREY, ORANGE])
 
 
 def _outcome(evaluation: Evaluation, stage: str, allowed: list[str]) -> Outcome:
@@ -84,7 +86,8 @@ def _precision_recall(axes: Axes, outcome: Outcome) -> None:
             axes.plot(*point, next(markers), color=GREEN, markerfacecolor="none", markersize=5, label=method)
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
     axes.set_title(f"$F_{{1.1}}$ {outcome['f_beta'].value:.3f}", fontsize=10, parse_math=True)
-    axes.legend(**LEGEND, loc="center left" if outcome["precision"].value > 0.6 else "upper right")
+    opaque = {**LEGEND, "frameon": True, "framealpha": 1, "edgecolor": "none"}  # no skill's line may cross it
+    axes.legend(**opaque, loc="center left" if outcome["precision"].value > 0.6 else "upper right")
 
 
 def _as_general(evaluation: Evaluation) -> general.Evaluation:
@@ -117,6 +120,7 @@ def plot_features(explanation: Explanation, *, top: int = 15) -> Figure:
             bars.barh(places + shift * (len(table.colnames) > 2), table[column], 0.4, color=colour, label=label)
     bars.set(xlabel="share of the total")
     bars.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    bars.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     bars.legend(**LEGEND, loc="lower right")
 
     steps = explanation.values[:, [explanation.names.index(name) for name in names]]
@@ -125,7 +129,7 @@ def plot_features(explanation: Explanation, *, top: int = 15) -> Figure:
         names, places = [f"{others} more", *names], np.append(-1, places)
     x = explanation.base + np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1)
     y = np.broadcast_to(np.append(places, len(table)) - 0.5, x.shape)
-    lines = LineCollection(list(np.stack([x, y], axis=2)), array=x[:, -1], cmap="viridis", linewidths=0.8, alpha=0.8)
+    lines = LineCollection(list(np.stack([x, y], axis=2)), array=x[:, -1], cmap=LOW_TO_HIGH, linewidths=0.8, alpha=0.8)
     paths.add_collection(lines)
     paths.autoscale_view()
     paths.axvline(explanation.base, color=GREY, linewidth=0.8, zorder=0)

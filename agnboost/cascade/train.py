@@ -83,7 +83,8 @@ def train_cascade(
     for stage, why in skipped.items():
         log.warning("Skipped the %s stage: %s", stage, why)
     usual = np.nanpercentile(inputs[:, : len(bands)], [2, 98], axis=0)
-    return Cascade(recipe, bands, flags, columns, usual, *map(stages.get, STAGES), skipped)
+    agn, radio, redshift = map(stages.get, STAGES)
+    return Cascade(recipe, bands, flags, columns, usual, agn, radio, redshift, skipped)
 
 
 def _check_inputs(
