@@ -7,12 +7,14 @@ import pytest
 from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import RidgeCV
 
 import agnboost
-from agnboost.analysis.restoration import ridge
+from agnboost.analysis.restoration import OWN_MISFIT, SHARED_MISFIT, ridge
 from agnboost.cli import main
-from agnboost.model.imputer import FluxImputer, log_cells
+from agnboost.model.imputer import CORRELATION_LENGTH, FluxImputer, log_cells
 from agnboost.model.store import DEMO_CATALOG
 from agnboost.photometry import LIMIT, MEASURED, Photometry
 from cigale_mocks.bands import PAPER_BANDS, short_name
@@ -201,3 +203,16 @@ def test_the_ridge_correction_matches_scikit_learn():
     weights, held_out = ridge(design, y)
     np.testing.assert_allclose(weights, reference.coef_)
     assert np.mean((y - held_out) ** 2) == pytest.approx(reference.cv_results_.mean(axis=0).min())
+
+
+def test_one_source_s_restored_fluxes_bend_as_scikit_learn_s_gaussian_process_does(complete):
+    model, source = agnboost.load_model(), complete[:1].hide(np.arange(11) > 7)
+    columns = [model.bands.index(band) for band in PAPER_BANDS]
+    restored, places = model.restore(source).log_flux[0, columns], np.log(model.pivots)[columns, None]
+    value, error, _ = (part[0, :8] for part in log_cells(source))
+    kernel = SHARED_MISFIT**2 * Matern(CORRELATION_LENGTH, nu=0.5)
+    process = GaussianProcessRegressor(kernel, alpha=error**2 + OWN_MISFIT**2, optimizer=None)
+    bend = process.fit(places[:8], value - restored[:8]).predict(places[8:])
+    found = cells(agnboost.impute(as_table(source), bands=PAPER_BANDS))[0, 8:]
+    np.testing.assert_allclose(np.log10(found) - restored[8:], bend, atol=1e-5)
+    assert np.abs(bend).max() > 1e-4
