@@ -1,35 +1,41 @@
 """Both imputers against scikit-learn's, and Figures 13 to 15 of Hamblin et al. as Markdown tables.
 
-python benchmarks/imputation.py DATA [--paper-model MODEL]    everything
+python benchmarks/imputation.py DATA [--paper-model MODEL]    every table of accuracy
 python benchmarks/imputation.py DATA --model-only             the rows that depend on the bundled model
-python benchmarks/imputation.py DATA --speed                  SGAIN's 100 trials on 1,000 sources
+python benchmarks/imputation.py DATA --speed                  the time that `agnboost impute` takes
 """
 
 import argparse
 import logging
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
+from costs import print_row, run_command
 
-from agnboost import load_model, read_catalog
+from agnboost import load_model, read_catalog, train
+from agnboost.analysis.impute import METHODS
 from agnboost.analysis.restoration import fill_from_model
 from agnboost.metrics import outlier_fraction, rmse, sigma_nmad
 from agnboost.model.imputer import FluxImputer, filled, log_cells
 from agnboost.model.model import Model
 from agnboost.model.result import AGN_THRESHOLD
 from agnboost.photometry import LIMIT, MEASURED, Array, Photometry
-from cigale_mocks.bands import short_name
+from cigale_mocks import simulate
+from cigale_mocks.bands import PAPER_BANDS, short_name
 from sgain import Imputed
 
 COUNTS = (1, 2, 3)
 BY_COUNT = [f"{count} hidden" for count in COUNTS]
 BRIGHT_MJY = 10 ** (-0.4 * (25 - 16.4))  # 25 AB
+SMALL_TABLE = 25  # too few sources for the model to correct itself by
+PAPER_MOCKS, PAPER_ROUNDS = 30_000, 150
 
 # Learns from a table with gaps, and fills the chosen rows of it.
 Method = Callable[[Photometry, Array], Photometry]
@@ -37,8 +43,9 @@ Method = Callable[[Photometry, Array], Photometry]
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|", flush=True)
+    print_row(*header, header=True)
+    for row in rows:
+        print_row(*row)
 
 
 def in_instrument(photometry: Photometry, name: str) -> Array:
@@ -56,8 +63,16 @@ def by_scikit_learn(imputer: Any, photometry: Photometry, rows: Array) -> Photom
     return filled(photometry[rows], photometry.bands, Imputed(value, np.full(value.shape, np.nan)))
 
 
+def in_small_tables(model: Model, photometry: Photometry, rows: Array) -> Photometry:
+    parts = [fill_from_model(model, photometry[some]) for some in np.array_split(rows, -(-len(rows) // SMALL_TABLE))]
+    return Photometry(photometry.bands, *np.hstack([[part.flux, part.error, part.state] for part in parts]))
+
+
 def methods(model: Model, model_only: bool) -> dict[str, Method]:
-    chosen: dict[str, Method] = {"`model`": lambda photometry, rows: fill_from_model(model, photometry)[rows]}
+    chosen: dict[str, Method] = {
+        "`model`": lambda photometry, rows: fill_from_model(model, photometry)[rows],
+        f"`model`, in tables of {SMALL_TABLE}": partial(in_small_tables, model),
+    }
     if model_only:
         return chosen
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -114,7 +129,7 @@ def real_detections(truth: Photometry, chosen: dict[str, Method]) -> None:
     header = [f"{name} ({cells.sum():,})" for name, cells in samples.items()]
     show(
         "Real detections hidden from ceers.fits: RMS in dex (68% coverage)",
-        ["Method", *header, f"Below hidden limits ({limits.sum():,})"],
+        ["Method, on CEERS", *header, f"Below hidden limits ({limits.sum():,})"],
         [[name, *scores(method)] for name, method in chosen.items()],
     )
 
@@ -127,13 +142,13 @@ def figure_13(truth: Photometry, hidden: list[Array], results: dict[str, list[Ph
 
     one_band = np.eye(len(truth.bands), dtype=bool)
     rows = [
-        [name, short_name(truth.bands[band])]
+        [f"{name}, {short_name(truth.bands[band])}"]
         + [cell(found, cells & one_band[band]) for found, cells in zip(results[name], hidden, strict=True)]
         for name in results
         if name in ("`model`", "`sgain`")
         for band in np.flatnonzero(in_instrument(truth, "miri"))
     ]
-    show("Figure 13: RMS in dex, NRMSE of the flux, share beyond 0.5 dex", ["Method", "Band", *BY_COUNT], rows)
+    show("Figure 13: RMS in dex, NRMSE of the flux, share beyond 0.5 dex", ["Method, band", *BY_COUNT], rows)
 
 
 def figures_14_and_15(truth: Photometry, cases: dict[str, tuple[Model, list[Photometry]]]) -> None:
@@ -154,30 +169,40 @@ def figures_14_and_15(truth: Photometry, cases: dict[str, tuple[Model, list[Phot
         redshifts.append(
             [name, *(f"{sigma_nmad(z, whole_z):.3f}, {outlier_fraction(z, whole_z):.1%}" for _, z in found)]
         )
-    show("Figure 14: RMS change of fracAGN, share of non-AGN that become AGN", ["Model, gaps", *BY_COUNT], fractions)
-    show("Figure 15: sigma_NMAD of the change of redshift, outliers", ["Model, gaps", *BY_COUNT], redshifts)
+    show("Figure 14: RMS change of fracAGN, share of non-AGN that become AGN", ["fracAGN", *BY_COUNT], fractions)
+    show("Figure 15: sigma_NMAD of the change of redshift, outliers", ["Redshift", *BY_COUNT], redshifts)
+
+
+def small_paper_model() -> Model:
+    mocks = simulate(PAPER_MOCKS, PAPER_BANDS, population="paper")
+    return train(mocks, recipe="paper", rounds=PAPER_ROUNDS, progress=False)
 
 
 def speed(truth: Photometry) -> None:
-    holed = truth.hide(hidden_miri(truth, 2))
-    start = time.perf_counter()
-    imputer = FluxImputer.fit(holed)
-    imputer.fill(holed)
-    seconds, trials = time.perf_counter() - start, len(imputer.ensemble.draws)
-    print(f"{trials} trials on {len(holed):,} sources, with imports and cross-validation: {seconds:.1f} s")
+    """Through the command line, so with the imports, and with SGAIN's cross-validation and 100 trials."""
+    rows = []
+    with TemporaryDirectory() as folder:
+        for count in (1000, 100_000):
+            sample = truth[np.arange(count) % len(truth)]
+            holed = sample.hide(hidden_miri(sample, 2))
+            names = [*holed.bands, *(f"{band}_err" for band in holed.bands)]
+            Table(np.hstack([holed.flux, holed.error]), names=names).write(f"{folder}/in.fits", overwrite=True)
+            command = ("impute", f"{folder}/in.fits", "-o", f"{folder}/out.fits", "--method")
+            rows.append([f"{count:,}", *(f"{run_command(*command, method).seconds:.1f} s" for method in METHODS)])
+    show("agnboost impute, two MIRI bands hidden", ["Sources", *(f"`{method}`" for method in METHODS)], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds observed_seds.fits and ceers.fits")
-    parser.add_argument("--paper-model", help="a model of the paper recipe, for Figures 14 and 15")
+    parser.add_argument("--paper-model", help="for Figures 14 and 15 (default: train a small one)")
     parser.add_argument("--model-only", action="store_true", help="only the rows that depend on the bundled model")
-    parser.add_argument("--speed", action="store_true", help="only the time that SGAIN takes")
+    parser.add_argument("--speed", action="store_true", help="only the timings")
     options = parser.parse_args()
     logging.getLogger("agnboost").setLevel(logging.ERROR)
     truth = read_catalog(options.data / "observed_seds.fits").photometry
     if options.speed:
-        speed(truth[:: len(truth) // 1000][:1000])
+        speed(truth)
         return
 
     model = load_model()
@@ -194,8 +219,8 @@ def main() -> None:
     real_detections(read_catalog(options.data / "ceers.fits").photometry, chosen)
     figure_13(truth, hidden, results)
     cases = {"Bundled, left blank": (model, holed)}
-    if options.paper_model and not options.model_only:
-        paper = load_model(options.paper_model)
+    if not options.model_only:
+        paper = load_model(options.paper_model) if options.paper_model else small_paper_model()
         cases["`paper`, left blank"] = replace(paper, imputer=None), holed
         cases["`paper`, its stored SGAIN"] = paper, holed
         cases["`paper`, SGAIN fitted on the table"] = paper, results["`sgain`"]
