@@ -5,6 +5,7 @@ python benchmarks/fresh_mocks.py [--model MODEL]
 
 import argparse
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from costs import print_row
@@ -69,7 +70,7 @@ def accuracy(skies):
     print()
     print_row("Estimated redshift", *columns, header=True)
     sky = skies["MEGA"]
-    for low, high in zip(REDSHIFT_EDGES, REDSHIFT_EDGES[1:], strict=False):
+    for low, high in pairwise(REDSHIFT_EDGES):
         print_row(f"{low}-{high}", *scores(sky, (sky.signal > 10) & (sky.z_phot >= low) & (sky.z_phot < high)))
 
 

@@ -18,6 +18,7 @@ import agnboost
 from agnboost import metrics
 from agnboost.model.flags import Flag
 
+DOUBTFUL = int(Flag.FEW_BANDS | Flag.UNUSUAL | Flag.TWO_REDSHIFTS)
 REDSHIFT_COLUMNS = "Sources", "sigma_NMAD", "Outliers", "In 68% interval", "In 95% interval"
 
 
@@ -93,7 +94,7 @@ def ceers(model, data, figure):
     z, magnitude = table.redshift, 16.4 - 2.5 * np.log10(table.filter(regex="F(356|444)W$").max(axis=1))
     subsets = {"z < 1": z < 1, "1 < z < 2": z.between(1, 2), "z > 2": z > 2}
     subsets |= {"brighter than 22.5 AB": magnitude < 22.5, "fainter": magnitude >= 22.5}
-    doubtful = ours["flags"] & (Flag.FEW_BANDS | Flag.UNUSUAL | Flag.TWO_REDSHIFTS) > 0
+    doubtful = ours["flags"] & DOUBTFUL > 0
     for name, rows in (subsets | {"flag 2, 4 or 8": doubtful, "none of those flags": ~doubtful}).items():
         print_row(name, *redshift_cells(ours[rows], z[rows]))
 
@@ -153,10 +154,10 @@ def smiles(model, data):
 
 def red_dots(model, data):
     found = model.predict(data / "formats" / "cosmos_web_red_dots.dat", aperture="plain").to_table().to_pandas()
-    near, flagged = found.z_phot < 3, found["flags"] & (Flag.FEW_BANDS | Flag.UNUSUAL | Flag.TWO_REDSHIFTS) > 0
+    near, flagged = found.z_phot < 3, found["flags"] & DOUBTFUL > 0
     print(
         f"Little red dots: {len(found)}, median redshift {found.z_phot.median():.1f}; {near.sum()} lie below 3, "
-        f"{(near & ~flagged).sum()} of them without flag 2, 4 or 8, and {(near & ~flagged & (found.z975 < 3)).sum()} surely"
+        f"{(near & ~flagged).sum()} of them without flag 2, 4 or 8"
     )
 
 

@@ -4,6 +4,7 @@ python benchmarks/realism.py DATA FIGURE
 """
 
 import argparse
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def matched(mock, real, rng):
 
 
 def percentiles(z, values):
-    bins = [values[(low < z) & (z < high) & np.isfinite(values)] for low, high in zip(EDGES, EDGES[1:], strict=False)]
+    bins = [values[(low < z) & (z < high) & np.isfinite(values)] for low, high in pairwise(EDGES)]
     return np.transpose([np.percentile(each, [16, 50, 84]) if len(each) > 9 else [np.nan] * 3 for each in bins])
 
 

@@ -99,7 +99,7 @@ def test_the_command_reports_and_ignores_rows_without_a_spectrum(survey, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("column", "message"), [("true_z", "needs 50 .* there are 49"), ("id", "above 20"), ("zs", "zs")]
+    ("column", "message"), [("true_z", "needs 50 .* gives 49"), ("id", "above 20"), ("zs", "zs")]
 )
 def test_unusable_redshifts_are_refused(survey, column, message):
     with pytest.raises(AGNBoostError, match=message):

@@ -143,7 +143,8 @@ def test_a_saved_model_predicts_the_same(model, demo, tmp_path):
 def test_predicting_and_calibrating_import_no_training_library():
     script = f"""
 import sys, agnboost
-agnboost.calibrate(agnboost.read_catalog({str(DEMO_CATALOG)!r})[:60], redshift="true_z").predict({str(DEMO_CATALOG)!r}).to_table()
+catalog = agnboost.read_catalog({str(DEMO_CATALOG)!r})[:60]
+agnboost.calibrate(catalog, redshift="true_z").predict(catalog).to_table()
 print([name for name in ("torch", "xgboostlss", "optuna", "shap") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

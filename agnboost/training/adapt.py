@@ -15,7 +15,7 @@ from agnboost.training.observe import Observer
 BRIGHT, HALF_TRUST = 10.0, 10
 # Some spectroscopic redshifts are wrong. This density, per unit ln(1 + z), bounds what one can cost.
 BLUNDER_DENSITY = 0.005
-# Fainter copies of the galaxies are held to their old answers, with this weight, so that a change stays near its evidence.
+# Fainter copies of the galaxies are held to their old answers with this weight, so a change stays near its evidence.
 ANCHOR_WEIGHT, ANCHOR_DEX = 0.3, (0.8, 2.5)
 _NEWTON_STEPS, _NUDGE = 5, 0.003
 

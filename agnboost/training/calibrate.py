@@ -88,7 +88,7 @@ def _spectra(model: Model, source: Any, column: str, seed: int, options: dict[st
     rows = rows[detected(model.typical_errors(catalog.photometry[rows])).any(axis=1)]
     if len(rows) < FEWEST_SPECTRA:
         raise AGNBoostError(
-            f"calibration needs {FEWEST_SPECTRA} detected sources with a redshift in {column}, and there are {len(rows)}"
+            f"calibration needs {FEWEST_SPECTRA} detected sources with a redshift, and {column} gives {len(rows)}"
         )
     if len(rows) > MOST_SPECTRA:
         log.info(f"Using {MOST_SPECTRA:,} of the {len(rows):,} redshifts, drawn at random")

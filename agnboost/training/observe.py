@@ -15,7 +15,8 @@ DEPTH_SCATTER = (0.8, 0.6, 0.35)
 # Calibration errors, which no catalogue reports band by band: their median share of the flux in catalogues with a floor
 # under their errors and in those without, and its scatter in ln.
 CALIBRATION, CALIBRATION_SCATTER = (0.02, 0.039), 0.4
-# An instrument's bands also err together, and a row's colours tilt and bend, as when beams are matched; both relative to the above.
+# An instrument's bands also err together, and a row's colours tilt and bend, as when beams are matched. These are
+# relative to the above.
 INSTRUMENT_OFFSET, TILT, BEND = 0.9, 0.6, 0.6
 # Wider beams are harder to match to NIRCam's. These multiply the calibration errors of other instruments, short of
 # THERMAL_UM and beyond it, unless the catalogue has put a floor under its errors that allows for them.

@@ -70,7 +70,7 @@ def instrument(band: str) -> str:
 def typical_depths(photometry: Photometry, stated: Mapping[str, float] | None = None) -> Array:
     """A 1 sigma error in mJy for each band.
 
-    It comes from `stated` 5 sigma AB depths, else the photometry's errors, else the band's usual depth, else its fluxes.
+    It comes from `stated` 5 sigma AB depths, else the photometry's errors, else the usual depth, else the fluxes.
     """
     given = {
         band if band in photometry.bands else canonical_name(band) or band: ab for band, ab in (stated or {}).items()
