@@ -21,12 +21,12 @@ _DISC_TAIL = np.minimum((grid.WAVE_UM / 5.0) ** -3, 1).astype(np.float32)
 # Wavelength in um, and equivalent width over wavelength, typical of quasars. The last broad entry is blended iron.
 _BROAD = {0.1216: 0.075, 0.14: 0.007, 0.1549: 0.02, 0.1909: 0.011, 0.28: 0.013, 0.4342: 0.005, 0.4863: 0.014}
 _BROAD |= {0.5877: 0.002, 0.6565: 0.045, 1.085: 0.011, 1.282: 0.006, 1.876: 0.009}
-_BROAD_LINES = (np.float32(list(_BROAD.values())) @ grid.line_spectra(list(_BROAD), 0.008)) / np.float32(grid.STEP)
+_BROAD_LINES = (np.array(list(_BROAD.values()), "f4") @ grid.line_spectra(list(_BROAD), 0.008)) / np.float32(grid.STEP)
 _BROAD_LINES += 0.11 / grid.STEP * grid.line_spectra([0.29], 0.17)[0]
 # Luminosities relative to [O III] 5007.
 _NARROW = {0.3728: 0.25, 0.387: 0.1, 0.4863: 0.1, 0.496: 0.33, 0.5008: 1.0, 0.6565: 0.4, 0.6585: 0.35, 0.6725: 0.2}
 _NARROW |= {0.9071: 0.06, 0.9533: 0.15, 1.083: 0.1, 1.876: 0.04, 10.51: 0.1, 14.32: 0.1, 15.56: 0.2, 25.89: 0.3}
-_NARROW_LINES = np.float32(list(_NARROW.values())) @ grid.line_spectra(list(_NARROW))
+_NARROW_LINES = np.array(list(_NARROW.values()), "f4") @ grid.line_spectra(list(_NARROW))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from cigale_mocks.errors import MockError
 from cigale_mocks.grid import Array
@@ -19,6 +19,7 @@ PriorSource = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]] | None
 AGN_KINDS = ("type1", "type2", "buried", "red_dot")
 _TERMS = {"mean", "by_redshift", "by_mass", "per", "scatter", "uniform", "limits", "scale"}
 _SCALES = {"linear": np.asarray, "log": lambda x: 10**x, "logit": expit}
+_INVERSES = {"linear": np.asarray, "log": lambda x: np.log10(x.clip(1e-6)), "logit": lambda x: logit(x).clip(-14, 14)}
 
 
 def default_priors_text() -> str:
@@ -60,7 +61,9 @@ def _checked(name: str, value: Any, default: Any) -> Any:
         raise MockError(
             f"the prior {name} has the unknown term {min(unknown)!r}; terms are {', '.join(sorted(_TERMS))}"
         )
-    return value
+    # Later priors follow this quantity on its default's scale, whichever scale it is now drawn on.
+    scale = default.get("scale", "linear")
+    return value if value.get("scale", "linear") == scale else {**value, "followed_on": scale}
 
 
 class Sampler:
@@ -79,6 +82,8 @@ class Sampler:
             try:
                 self.known[name] = self._sum(prior)
                 values[name] = _SCALES[prior.get("scale", "linear")](self.known[name])
+                if "followed_on" in prior:
+                    self.known[name] = _INVERSES[prior["followed_on"]](values[name])
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise MockError(f"cannot draw {name} from {prior}: {error!r}") from error
         return values

@@ -29,7 +29,8 @@ class _Sky:
         if not 0 < low < high <= MAX_REDSHIFT:
             raise MockError(f"sky.redshift_range must rise within 0-{MAX_REDSHIFT:g}, and start above 0")
         self.log_z_edges = np.linspace(np.log1p(low), np.log1p(high), 561)
-        self.mass_edges = np.linspace(*sky["log_mass_range"], num=121)
+        lightest, heaviest = sky["log_mass_range"]
+        self.mass_edges = np.linspace(lightest, heaviest, 121)
         z = np.expm1(self.log_z_edges[1:] + np.diff(self.log_z_edges) / -2)[:, None]
         log_mass = self.mass_edges[1:] + np.diff(self.mass_edges) / -2
 
@@ -111,7 +112,7 @@ def _nuclei(priors: Priors, sampler: Sampler, kind: Array) -> tuple[Array, Nucle
             values[field][rows] = drawn
     fracagn = values.pop("fracagn").clip(0, 0.999)
     fields: dict[str, Any] = {name: drawn[fracagn > 0] for name, drawn in values.items()}
-    return fracagn, Nuclei(**fields, ripple=_ripples(priors, "agn", np.count_nonzero(fracagn), sampler.rng))
+    return fracagn, Nuclei(**fields, ripple=_ripples(priors, "agn", int(np.count_nonzero(fracagn)), sampler.rng))
 
 
 class Survey:

@@ -125,6 +125,15 @@ def test_a_seed_fixes_the_mocks_wherever_the_chunks_run(monkeypatch):
     assert len(set(threaded["universe.redshift"]) | set(simulate(250, BANDS, seed=5)["universe.redshift"])) == 500
 
 
+def test_a_fixed_value_is_followed_on_the_scale_of_its_default():
+    bare, logged = (
+        Survey(load_priors({"host": {"gas_metallicity": prior}})).draw(50, np.random.default_rng(0)).hosts
+        for prior in (0.1, {"mean": -1, "scale": "log"})
+    )
+    assert_allclose(bare.gas_metallicity, 0.1)
+    assert_allclose(bare.q_pah, logged.q_pah)
+
+
 def test_priors_are_changed_in_a_file(tmp_path, capsys):
     priors, output = tmp_path / "priors.toml", tmp_path / "mocks.fits"
     assert main(["simulate", "-o", str(priors)]) == 0

@@ -112,7 +112,8 @@ def read_sources(
         flux = np.column_stack([np.asarray(table[name], dtype=np.float32) for name in names]).clip(0)
         photometry = Photometry.measured(names, flux * np.float32(NOMINAL_MASS if per_solar_mass(table) else 1))
     else:
-        photometry = read_catalog(table, bands=bands, **{**options, "hdu": None}).photometry
+        reading = {name: value for name, value in options.items() if name != "hdu"}
+        photometry = read_catalog(table, bands=bands, **reading).photometry
         photometry = photometry.select(_chosen_bands(photometry.bands, bands))
 
     pivots = _pivots(photometry.bands, origin.pop("pivots", {}))

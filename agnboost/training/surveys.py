@@ -84,11 +84,10 @@ def typical_depths(photometry: Photometry, stated: Mapping[str, float] | None = 
         if not (flux > 0).any():
             raise AGNBoostError(f"the band {band} has no positive flux to learn from: leave it out with --bands")
         if band not in given and (error > 0).any():
-            return np.quantile(error[error > 0], 0.3)
+            return float(np.quantile(error[error > 0], 0.3))
         usual = _DEPTHS.get(max((start for start in _DEPTHS if band.startswith(start)), key=len, default=""))
         magnitude = given.get(band, usual)
-        return (
-            np.quantile(flux[flux > 0], 0.3) if magnitude is None else 10 ** (0.4 * (AB_OF_ONE_MJY - magnitude))
-        ) / 5
+        faint = np.quantile(flux[flux > 0], 0.3) if magnitude is None else 10 ** (0.4 * (AB_OF_ONE_MJY - magnitude))
+        return float(faint) / 5
 
     return np.array(list(map(depth, photometry.bands, photometry.flux.T, photometry.error.T)), dtype=float)
