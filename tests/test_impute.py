@@ -93,6 +93,20 @@ def test_magnitudes_come_back_as_magnitudes(complete, tmp_path):
     np.testing.assert_array_equal(written["F2100W_mag_imputed"], hidden[:, -1])
 
 
+def test_bands_never_seen_together_inform_each_other_in_any_row_order(complete):
+    """Each source keeps one MIRI band, and the first has nothing else."""
+    kept = np.arange(11) == 7 + np.arange(len(complete))[:, None] % 4
+    hidden = (np.arange(11) >= 7) & ~kept
+    hidden[0] = ~kept[0]
+    table = as_table(complete.hide(hidden))
+    found = cells(agnboost.impute(table))
+    assert (found > 0).all()
+    np.testing.assert_allclose(cells(agnboost.impute(table[::-1]))[::-1], found, rtol=1e-3)
+    blind = cells(agnboost.impute(as_table(complete.hide(hidden | kept)), bands=PAPER_BANDS))
+    informed, uninformed = (np.log10(each / complete.flux)[1:][hidden[1:]].std() for each in (found, blind))
+    assert informed < 0.8 * uninformed
+
+
 def test_the_model_follows_a_catalogue_s_zero_point(complete):
     table, hidden = hide_one_miri_band(complete)
     shifted = table.copy()
