@@ -46,14 +46,14 @@ def test_losses_match_torch(family):
 def test_gradients_match_autograd(family):
     margins, labels = case(family)
     gradient = make_objective(family, GUARDS).derivatives(margins, labels)[0]
-    assert gradient.T == pytest.approx(autograd(family, margins, labels)[1], rel=1e-5, abs=1e-7)
+    assert gradient == pytest.approx(autograd(family, margins, labels)[1].T, rel=1e-5, abs=1e-7)
 
 
 def test_zabeta_s_gradients_match_autograd():
     margins, labels = case("ZABeta")
     objective, expected, above = make_objective("ZABeta", GUARDS), autograd("ZABeta", margins, labels)[1], labels > 0
     beta = objective.rest.derivatives(margins[above, :2], labels[above])[0]
-    assert beta.T == pytest.approx(expected[above, :2], rel=1e-5, abs=1e-7)
+    assert beta == pytest.approx(expected[above, :2].T, rel=1e-5, abs=1e-7)
     gradient, hessian = objective.steps(margins, labels)
     assert not gradient[~above, :2].any()
     # The gate's gradient and Hessian share one weight, which cancels in a step.
