@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 8192
 
 
 def cores() -> int:
