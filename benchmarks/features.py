@@ -4,8 +4,9 @@
     python benchmarks/features.py --only predict csv --rows 1000 --way api
 
 Each cell is seconds of wall time. The command line starts cold and works from file to file. The API is timed with its
-modules imported and its model and templates loaded; a quick call is the best of up to five. A slow feature stops at the rows in
-brackets, unless --no-caps is given. A dash is a size that is left out: too small to learn from, or a repeat.
+modules imported and its model and templates loaded; a quick call is the best of up to five. A slow feature stops at
+the rows in brackets, unless --no-caps is given. A dash is a size that is left out: too small to learn from, or a
+repeat.
 """
 
 import argparse
@@ -130,8 +131,8 @@ FEATURES = {
     "calibrate": Feature(
         "calibrate {} --redshift true_z -o out.agnboost",
         lambda catalog: agnboost.calibrate(catalog, redshift="true_z"),
-        fewest=200,
-        most=200,
+        fewest=1000,
+        most=1000,
     ),
     "cascade-train": Feature("cascade train {} -o cascade.agnboost", cascade.train_cascade, "survey", "", 1000, 1000),
     "cascade-predict": Feature(

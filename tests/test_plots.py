@@ -101,8 +101,9 @@ def test_accuracy_plots_agree_with_the_evaluation(table):
 
 
 def test_training_curves_are_the_models_own(result):
-    network, trees, *_ = plots.plot_training(result.model).axes
-    assert network.get_title() == "network"
+    history = {"examples": [100, 200], "train": [3.0, 1.0], "valid": [3.5, 2.0]}
+    network, trees, *_ = plots.plot_training(replace(result.model, provenance={"network_history": history})).axes
+    assert drawn(network, "validation").get_xydata().tolist() == [[100, 3.5], [200, 2.0]]
     assert list(drawn(trees, "training").get_ydata()) == next(iter(result.model.trees.values())).history["train"]
 
 
