@@ -69,7 +69,7 @@ def _attenuate(old: Array, young: Array, hosts: Hosts) -> Array:
 def _dust_shape(hosts: Hosts, templates: Templates) -> Array:
     # PAH emission is linear in q_PAH, which carries the templates past their last value.
     q_pah = node_weights(hosts.q_pah, Q_PAH)
-    q_pah[:, -2:] += column((hosts.q_pah - Q_PAH[-1]).clip(0) / (Q_PAH[-1] - Q_PAH[-2])) * np.float32([-1, 1])
+    q_pah[:, -2:] += column((hosts.q_pah - Q_PAH[-1]).clip(0) / (Q_PAH[-1] - Q_PAH[-2])) * np.array([-1, 1], "f4")
     fields = outer(q_pah, node_weights(np.log(hosts.u_min), np.log(U_MIN)))
     weights = outer(np.hstack([column(1 - hosts.gamma), column(hosts.gamma)]), fields)
     shape = (weights @ templates.dust.reshape(-1, len(grid.WAVE_UM))).clip(0)

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,11 @@ PriorSource = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]] | None
 AGN_KINDS = ("type1", "type2", "buried", "red_dot")
 _TERMS = {"mean", "by_redshift", "by_mass", "per", "scatter", "uniform", "limits", "scale"}
 _SCALES = {"linear": np.asarray, "log": lambda x: 10**x, "logit": expit}
-_INVERSES = {"linear": np.asarray, "log": lambda x: np.log10(x.clip(1e-6)), "logit": lambda x: logit(x).clip(-14, 14)}
+_INVERSES: dict[str, Callable[[Array], Array]] = {
+    "linear": np.asarray,
+    "log": lambda x: np.log10(x.clip(1e-6)),
+    "logit": lambda x: logit(x).clip(-14, 14),
+}
 
 
 def default_priors_text() -> str:
@@ -43,7 +47,7 @@ def load_priors(changes: PriorSource = None) -> Priors:
     for section, entries in read_changes(changes).items():
         if section not in priors or not isinstance(entries, Mapping):
             raise MockError(f"the priors have no section [{section}]; they have {', '.join(priors)}")
-        defaults = priors["nucleus" if section in AGN_KINDS else section]
+        defaults = (priors["nucleus"] if section in AGN_KINDS else {}) | priors[section]
         for key, value in entries.items():
             if key not in defaults:
                 raise MockError(f"[{section}] has no prior {key!r}; it has {', '.join(defaults)}")

@@ -86,7 +86,7 @@ def _dust() -> Array:
         with fits.open(_folder() / f"dl07_grids_umin_{kind}_no_norm.fits") as file:
             tables = [file[f"QPAH_{q:.2f}"].data for q in Q_PAH]
             spectra.append([_rebin(table[:, 0], table[:, list(U_MIN_COLUMNS.values())].T) for table in tables])
-    dust = np.array(spectra)
+    dust: Array = np.array(spectra)
     return dust / dust[0].sum(axis=-1, keepdims=True)
 
 

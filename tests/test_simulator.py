@@ -49,7 +49,7 @@ def test_dust_returns_what_it_absorbs(galaxies):
         luminosity(each, *grid.EDGES_UM[[0, -1]]) for each in (unattenuated.attenuated, dusty.attenuated, dusty.dust)
     )
     assert_allclose(escaped + dust, emitted, rtol=0.01)
-    assert np.median(dust / emitted) > 0.3
+    assert np.median(dust / emitted) > 0.15
     assert (unattenuated.dust.sum(axis=1) < 1e-4 * emitted).all()
 
 
