@@ -71,9 +71,9 @@ def _wanted_cells(photometry: Photometry, bands: Sequence[str] | None, keep_limi
     if bands is None:
         observed = (photometry.state != ABSENT).any(axis=0)
         for index in np.flatnonzero(~observed & gaps.any(axis=0)):
-            name = short_name(photometry.bands[index])
             log.warning(
-                "%s is never observed, so it stays empty; to have the model predict it, name it in --bands", name
+                "%s is never observed, so it stays empty; to have the model predict it, name it in --bands",
+                short_name(photometry.bands[index]),
             )
         return gaps & observed
     names = [band if band in photometry.bands else canonical_name(band) for band in bands]

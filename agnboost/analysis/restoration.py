@@ -100,7 +100,7 @@ def _learn(model: Model, photometry: Photometry, band: int) -> Correction | None
     if len(sample) < MIN_OBSERVED:
         return None
     miss = np.log10(sample.flux[:, band]) - hidden.value[:, band]
-    offset, typical = np.median(miss), np.median(hidden.error[:, band])
+    offset, typical = float(np.median(miss)), float(np.median(hidden.error[:, band]))
     pulls = (miss - offset) / _widened(hidden.error[:, band], typical)
     weights, held_out = ridge(_waves(model, hidden.value), pulls.clip(-LARGEST_PULL, LARGEST_PULL))
     apart = (sample.state == MEASURED).sum(axis=0) < MIN_OBSERVED
