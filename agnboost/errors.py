@@ -5,7 +5,7 @@ from importlib.util import find_spec
 EXTRAS = {
     "train": ("torch", "xgboostlss", "optuna", "shap", "sklearn"),
     "mocks": ("bagpipes", "sedpy", "speclite"),
-    "cascade": ("sklearn", "catboost", "lightgbm", "optuna", "shap"),
+    "cascade": ("sklearn", "catboost", "lightgbm", "optuna"),
     "dask": ("dask", "distributed"),
 }
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 ABSENT, MEASURED, LIMIT = 0, 1, 2
+# What tables hold in place of a value.
+SENTINELS = np.array([-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999])
 
 
 @dataclass(frozen=True)

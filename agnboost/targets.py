@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from agnboost.errors import AGNBoostError
-from agnboost.photometry import Array
+from agnboost.photometry import SENTINELS, Array
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -39,7 +39,7 @@ RANGES = {
     ("sigmoid", "unit"): (0.0, 40.0),
     ("log10", "real"): (0.0, np.inf),
 }
-SENTINELS = (-99.0, -99.9, -99.99, -999.0, -9999.0)
+MAX_REDSHIFT = 20.0
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,11 @@ class Target:
     def zero_inflated(self) -> bool:
         return self.family in ZERO_ADJUSTED
 
+    def reading(self, column: str) -> Self:
+        """The same target, with its labels in this column alone."""
+        linear = column.lower() in map(str.lower, self.linear_columns)
+        return replace(self, columns=(column,), linear_columns=(column,) * linear)
+
     def find_column(self, table: "Table") -> str | None:
         """The column of `table` that holds the labels, if any."""
         present = {name.lower(): name for name in reversed(table.colnames)}
@@ -105,8 +110,8 @@ class Target:
             raise AGNBoostError(f"the target column {column} must hold one number in each row")
 
         values = np.where(np.ma.getmaskarray(table[column]), np.nan, np.asarray(table[column], dtype=float))
-        for sentinel in SENTINELS + self.missing:
-            values[np.abs(values - sentinel) < 1e-6 * abs(sentinel)] = np.nan
+        for sentinel in (*SENTINELS, *self.missing):
+            values[np.abs(values - sentinel) <= 1e-6 * abs(sentinel)] = np.nan
         if column.lower() in (name.lower() for name in self.linear_columns):
             values = self._logarithm(values, column)
         self.check(values)
@@ -154,7 +159,7 @@ TARGETS = {
             "Beta",
             "sigmoid",
             "redshift",
-            missing=(-1.0,),
+            missing=(-1.0, 0.0, 99.0, 999.0, 9999.0),
         ),
         Target("fracagn", ("agn.fracAGN", "true_fracagn", "fracagn"), "ZABeta", label="fracAGN", missing=(-1.0,)),
         Target(
@@ -184,7 +189,7 @@ TARGETS = {
 
 
 def parse_target(text: str | Target) -> Target:
-    """The target that `NAME[:Distribution[:transform]]` stands for. A `Target` passes through.
+    """The target that `NAME[=COLUMN][:Distribution[:transform]]` stands for. A `Target` passes through.
 
     NAME is a built-in target, one of its label columns, or any other column, which is Gaussian unless stated.
     """
@@ -195,7 +200,10 @@ def parse_target(text: str | Target) -> Target:
         raise AGNBoostError(
             f"cannot read the target {text!r}: give one of {', '.join(TARGETS)}, or COLUMN[:Distribution[:transform]]"
         )
+    name, _, column = (part.strip() for part in name.partition("="))
     target = _named(name, linear=not options)
+    if column:
+        target = target.reading(column)
     if not options:
         return target
     family = {known.lower(): known for known in SUPPORTS}.get(options[0].lower(), options[0])

@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from importlib.resources import files
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,8 @@ def load_priors(changes: PriorSource = None) -> Priors:
 
 def _checked(name: str, value: Any, default: Any) -> Any:
     if not isinstance(default, dict):
-        if np.ndim(value) != np.ndim(default) or np.asarray(value).dtype.kind not in "if":
+        items = value if isinstance(value, list | tuple | np.ndarray) else [value]
+        if not all(isinstance(item, Real) for item in items) or np.ndim(value) != np.ndim(default):
             raise MockError(f"the prior {name} must be numeric, like its default {default}")
         return value
     value = value if isinstance(value, Mapping) else {"mean": value}

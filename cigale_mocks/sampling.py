@@ -68,7 +68,11 @@ def rescale_masses(
     log_density = (slope + 1) * np.log(ratio) - ratio
     share = np.cumsum(np.exp(log_density - log_density.max()))
     factor = 10 ** np.interp(np.random.default_rng(seed).uniform(share[0], share[-1], len(old)), share, log_mass) / old
+    return scale_masses(table, factor)
 
+
+def scale_masses(table: Table, factor: Array | float) -> Table:
+    """A copy with each galaxy's fluxes, masses, luminosities and rates multiplied by this."""
     scaled, bands = table.copy(copy_data=False), flux_columns(table)
     for name in table.colnames:
         unit = table[name].unit

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 from astropy import constants
 from astropy.table import Table
-from threadpoolctl import threadpool_limits
 
 from cigale_mocks import grid
 from cigale_mocks.bands import DEFAULT_BANDS
@@ -24,6 +22,7 @@ from cigale_mocks.priors import PriorSource, load_priors, read_changes
 from cigale_mocks.spectra import Galaxies, Window, filter_matrix, observed_fluxes, rest_spectra
 from cigale_mocks.survey import Survey
 from cigale_mocks.templates import load_templates
+from cigale_mocks.threads import map_threads
 
 POPULATIONS = ("survey", "paper")
 MAX_CELLS = 1_000_000_000
@@ -70,12 +69,6 @@ class _Job:
         }
 
 
-def _threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    load_templates()
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, items))
-
-
 def simulate(
     n: int,
     bands: Sequence[str | os.PathLike[str] | Filter] = DEFAULT_BANDS,
@@ -110,7 +103,8 @@ def simulate(
     changes = read_changes(priors)
     draw = Survey(load_priors(changes)).draw if population == "survey" else partial(draw_paper, window=window)
     job = _Job(draw, names, filter_matrix(filters), window, seed, n)
-    chunks = list((mapper or _threads)(job.chunk, range(0, n, CHUNK_ROWS)))
+    load_templates()  # once, before the threads would each want them
+    chunks = list((mapper or map_threads)(job.chunk, range(0, n, CHUNK_ROWS)))
     columns = {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
     recipe = {"population": population, "seed": seed, "window": window, "priors": changes}
     meta = {"MOCKS": json.dumps(recipe | {"pivots": {band.name: round(band.pivot_um, 5) for band in filters}})}

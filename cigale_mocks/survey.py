@@ -119,6 +119,8 @@ class Survey:
     def __init__(self, priors: Priors) -> None:
         try:
             self.priors, self.sky = priors, _Sky(priors)
+            if not priors["sky"]["mass_scatter"] >= 0:
+                raise ValueError("mass_scatter is negative")
             for name in ("star", "dust", "agn"):
                 _ripples(priors, name, 1, np.random.default_rng(0))
         except (TypeError, ValueError) as error:

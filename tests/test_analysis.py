@@ -251,7 +251,7 @@ def test_the_explain_command_draws(path, tmp_path, options, text):
         ("explain --row 200", "no row 200"),
         ("explain --row 1 --id 1", "not both"),
         ("explain --row 1 --target age", "choose from z"),
-        ("explain --row 1 --depth deep", "cannot read --depth"),
+        ("explain --row 1 --depth deep", "cannot read the depths"),
         ("explain --row 1 --depth 0.001", "AB magnitude"),
         ("explain --row 1 --depth W9=20", "W9"),
         ("explain --row 1 -o figure.doc", ".png"),

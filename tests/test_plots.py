@@ -53,7 +53,12 @@ def test_a_source_shows_each_state_and_whole_distributions(table):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "either"), ({"row": 400}, "no row 400"), ({"id": "x"}, "0 sources"), ({"row": 0, "targets": ["q"]}, "'q'")],
+    [
+        ({}, "choose one"),
+        ({"row": 400}, "no row 400"),
+        ({"id": "x"}, "no source"),
+        ({"row": 0, "targets": ["q"]}, "'q'"),
+    ],
 )
 def test_an_unknown_source_or_target_is_refused(result, options, message):
     with pytest.raises(AGNBoostError, match=message):

@@ -10,7 +10,7 @@ from agnboost.targets import TARGETS, Target, parse_target
 
 @pytest.mark.parametrize("column", ["universe.redshift", "redshift", "z_spec", "true_z", "Z_SPEC"])
 def test_sentinel_and_masked_redshifts_are_unlabelled(column):
-    table = Table({column: MaskedColumn([1.5, -1, -99, -99.9, np.nan, 2], mask=[0, 0, 0, 0, 0, 1], dtype=">f4")})
+    table = Table({column: MaskedColumn([1.5, -1, 0, -99.9, np.nan, 2], mask=[0, 0, 0, 0, 0, 1], dtype=">f4")})
     np.testing.assert_array_equal(TARGETS["z"].values(table), [1.5] + [np.nan] * 5)
     assert table[column][1] == -1
 
@@ -25,7 +25,7 @@ def test_spectroscopic_redshifts_come_first_unless_another_column_is_named():
     ("target", "values", "count"),
     [
         ("fracagn", [0, 0.5, 1, 1, -0.1], 3),
-        ("z", [0, 1, np.inf, -0.5, 3], 3),
+        ("z", [50, 1, np.inf, -0.5, 3], 3),
         ("x:Gamma", [0, 1, 2, 3, 4], 1),
         ("x:ZAGamma", [0, 1, 2, -3, 4], 1),
         ("x:Gaussian:log10", [0, 1, 2, -3, 4], 2),

@@ -11,11 +11,13 @@ from agnboost.cli import main
 from agnboost.errors import AGNBoostError
 from agnboost.model.encoding import encode
 from agnboost.model.store import DEMO_CATALOG
+from agnboost.tables import write_table
 from agnboost.training.network import as_tensors, head_loss
 from agnboost.training.optimiser import Soap
 from agnboost.training.pooled import best_share
 from agnboost.training.sources import read_sources
 from cigale_mocks import simulate
+from cigale_mocks.sampling import scale_masses
 
 QUICK = {"examples": 3000, "rounds": 3, "progress": False}
 
@@ -85,6 +87,8 @@ def test_simulate_then_train_makes_a_model_for_new_bands(tmp_path, capsys, monke
     fresh = simulate(400, bands.split(","), seed=9)
     fresh = fresh[fresh[model.bands[3]] > 3e-3]
     found = model.predict(fresh[list(model.bands)]).columns
+    with pytest.raises(AGNBoostError, match="own band my_k"):
+        model.predict(agnboost.read_catalog(fresh))
     assert np.corrcoef(found["z_phot"], fresh["universe.redshift"])[0, 1] > 0.6
 
 
@@ -96,22 +100,16 @@ def test_a_labelled_catalogue_trains_any_column_and_a_seed_repeats_it():
     assert_allclose(first.predict(table).columns["size160"], second.predict(table).columns["size160"], rtol=1e-4)
 
 
-def test_a_grid_is_given_a_sky_unless_it_is_kept():
-    grid = simulate(3000, ["F277W", "F770W"], population="paper")
-    options = {"bands": None, "targets": None, "depths": None, "seed": 0, "options": {}}
-    kept, sky = (read_sources(grid, keep_grid=keep, **options).data.labels for keep in (True, False))
-    assert np.mean(sky["fracagn"] > 0.3) < 0.3 < 0.55 < np.mean(kept["fracagn"] > 0.3)
-    assert np.std(sky["logmass"]) > 0.7
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"bands": ["F150W", "F2100W"]}, "no band jwst.miri.F2100W"),
         ({"targets": ["stellar.m_star:Beta"]}, "600"),
-        ({"depths": {"F150W": 1e-3, "F999W": 25}}, "F999W"),
+        ({"depths": {"F999W": 25}}, "F999W"),
         ({"device": "tpu"}, "not available"),
         ({"recipe": "best"}, "default or paper"),
+        ({"epochs": 7}, "epochs does not apply"),
+        ({"targets": ["id"]}, "have a column id"),
         ({"examples": -1}, "above 0"),
         ({"storage": "study.db"}, "--tune"),
     ],
@@ -124,3 +122,66 @@ def test_bad_requests_are_refused_with_their_cause(mocks, options, message):
 def test_too_few_sources_are_refused(mocks):
     with pytest.raises(AGNBoostError, match="at least 200"):
         agnboost.train(mocks[:100])
+
+
+def sources_of(source, **changes):
+    options = {"bands": None, "targets": None, "depths": None, "keep_grid": False, "seed": 0, "options": {}}
+    return read_sources(source, **options | changes)
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return simulate(3000, ["F277W", "F770W"], population="paper")
+
+
+def test_a_grid_is_given_a_sky_unless_it_is_kept(grid):
+    kept, sky = (sources_of(grid, keep_grid=keep).data.labels for keep in (True, False))
+    assert np.mean(sky["fracagn"] > 0.3) < 0.3 < 0.55 < np.mean(kept["fracagn"] > 0.3)
+    assert np.std(sky["logmass"]) > 0.7
+
+
+def test_models_per_solar_mass_keep_their_masses_in_step_with_their_fluxes(grid):
+    whole, normalised = (sources_of(each, keep_grid=True).data for each in (grid, scale_masses(grid, 1e-10)))
+    assert_allclose(normalised.photometry.flux, whole.photometry.flux, rtol=1e-5)
+    assert_allclose(normalised.labels["logmass"], whole.labels["logmass"])
+
+
+def test_a_grid_without_masses_still_gets_a_spread_of_brightness(grid):
+    bare = scale_masses(grid, 1e-10)["id", "jwst.nircam.F277W", "jwst.miri.F770W", "universe.redshift"]
+    data = sources_of(bare).data
+    near_one = np.abs(data.labels["z"] - 1) < 0.2
+    assert set(data.labels) == {"z"}
+    assert np.std(np.log10(data.photometry.flux[near_one, 0])) > 0.7
+
+
+def test_survey_mocks_are_known_without_their_header(mocks, tmp_path):
+    write_table(mocks, tmp_path / "mocks.csv")
+    assert_allclose(sources_of(tmp_path / "mocks.csv").data.labels["logmass"], np.log10(mocks["stellar.m_star"]))
+
+
+def test_a_catalogue_is_learnt_as_it_was_read():
+    demo = Table.read(DEMO_CATALOG)[:300]
+    table = Table({"zs": demo["true_z"], "fracagn": np.where(np.arange(300) < 9, 0.5, np.nan)})
+    for band in ("F150W", "F277W", "F444W"):
+        table[f"{band}_flux"], table[f"e_{band}"] = (
+            1e3 * demo[f"jwst.nircam.{band}{end}"].value for end in ("", "_err")
+        )
+    catalog = agnboost.read_catalog(table, unit="uJy")
+    for source, options in ((catalog, {}), (table, {"unit": "uJy"})):
+        found = sources_of(source, targets=["z=zs"], bands=["F150W", "F444W"], options=options)
+        assert found.data.photometry.bands == ("jwst.nircam.F150W", "jwst.nircam.F444W")
+        assert_allclose(found.data.photometry.flux, catalog.photometry.flux[:, ::2])
+        assert found.origin["labels"] == {"z": "zs"}
+        assert found.targets["z"].transform == "sigmoid"
+    with pytest.raises(AGNBoostError, match="needs 50 differing values"):
+        sources_of(catalog, targets=["fracagn"])
+    with pytest.raises(AGNBoostError, match="read already, so the option unit"):
+        sources_of(catalog, options={"unit": "nJy"})
+
+
+def test_a_magnitude_called_z_is_not_learnt_as_a_redshift():
+    table = Table.read(DEMO_CATALOG)[:300]
+    table.rename_column("true_z", "z")
+    table["z"] += 20
+    with pytest.raises(AGNBoostError, match="z=COLUMN"):
+        sources_of(table)

@@ -119,8 +119,7 @@ def _targets(
     targets = {}
     for name, target in wanted.items():
         if name in truth:
-            linear = truth[name].lower() in map(str.lower, target.linear_columns)
-            targets[name] = replace(target, columns=(truth[name],), linear_columns=(truth[name],) * linear)
+            targets[name] = target.reading(truth[name])
         elif target.find_column(table) is not None:
             targets[name] = target
     if not targets:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from agnboost.analysis.followup import DEPTH_SIGMA, Depth, follow_up
+from agnboost.analysis.followup import Depth, follow_up
 from agnboost.analysis.shapley import shapley_values
-from agnboost.catalog import Catalog
+from agnboost.depths import DEPTH_SIGMA
 from agnboost.errors import AGNBoostError
 from agnboost.features import feature_names
 from agnboost.files import PathLike
@@ -103,7 +103,7 @@ def explain(
     model = load_model(model)
     names = _target_names(targets, model.targets)
     catalog = model.read(source, **options)
-    index = _find_row(catalog, id, row)
+    index = catalog.find(id, row)
     label = str(catalog.identity["id"][index])
     photometry = catalog.photometry[index : index + 1].select(model.bands)
     known_z = None if known_redshift is None else known_redshifts(catalog, known_redshift)[index : index + 1]
@@ -188,25 +188,3 @@ def _target_names(wanted: Sequence[str] | None, known: Mapping[str, object]) -> 
     if unknown := [name for name in names if name not in known]:
         raise AGNBoostError(f"cannot explain {unknown[0]!r}: choose from {', '.join(known)}")
     return names or [name for name in MAIN_TARGETS if name in known] or list(known)
-
-
-def _find_row(catalog: Catalog, identifier: object, row: int | None) -> int:
-    count = len(catalog)
-    if identifier is None:
-        if row is None and count != 1:
-            raise AGNBoostError(f"the catalogue has {count:,} sources: choose one by its id or its row")
-        if not 0 <= (row or 0) < count:
-            raise AGNBoostError(f"there is no row {row}: the catalogue has {count:,}, counted from 0")
-        return row or 0
-    if row is not None:
-        raise AGNBoostError("choose a source by its id or by its row, not both")
-    column = catalog.identity["id"]
-    text = np.asarray(column).astype(str)
-    spellings = [str(identifier)] + [f"{identifier}.0"] * (column.dtype.kind == "f")
-    matches = np.flatnonzero(np.isin(text, spellings) & ~np.ma.getmaskarray(column))
-    if not len(matches):
-        raise AGNBoostError(f"no source has the id {identifier}: the first ids are {', '.join(text[:3]) or 'missing'}")
-    if len(matches) > 1:
-        rows = ", ".join(map(str, matches[:5]))
-        raise AGNBoostError(f"{len(matches):,} sources have the id {identifier}: choose one with --row ({rows})")
-    return int(matches[0])

@@ -7,15 +7,12 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import ndtri
 
-from agnboost.errors import AGNBoostError
+from agnboost.depths import DEPTH_SIGMA, stated_noise
 from agnboost.features import AB_OF_ONE_MJY
 from agnboost.model.model import Model
 from agnboost.photometry import ABSENT, MEASURED, Array, Photometry
-from cigale_mocks.bands import canonical_name
 
 DRAWS = 64
-DEPTH_SIGMA = 5
-SHALLOWEST, DEEPEST = 10.0, 40.0
 
 Depth = float | Mapping[str, float] | None
 
@@ -83,15 +80,7 @@ def _magnitude(flux: Array) -> Array:
 
 def _noise(depth: Depth, model: Model) -> Array:
     """Each band's 1 sigma sky noise in mJy."""
-    bands, errors = model.bands, model.depths.astype(float)
-    depths = {} if depth is None else depth if isinstance(depth, Mapping) else dict.fromkeys(bands, depth)
-    for name, magnitude in depths.items():
-        band = name if name in bands else canonical_name(name)
-        if band not in bands:
-            raise AGNBoostError(f"a depth is given for {name}, which the model lacks: it has {', '.join(bands)}")
-        if not SHALLOWEST <= magnitude <= DEEPEST:
-            raise AGNBoostError(
-                f"a depth is a {DEPTH_SIGMA} sigma AB magnitude from {SHALLOWEST:g} to {DEEPEST:g}, not {magnitude:g}"
-            )
-        errors[bands.index(band)] = 10 ** (0.4 * (AB_OF_ONE_MJY - magnitude)) / DEPTH_SIGMA
-    return errors
+    depths = {} if depth is None else depth if isinstance(depth, Mapping) else dict.fromkeys(model.bands, depth)
+    return np.array(
+        list((dict(zip(model.bands, model.depths, strict=True)) | stated_noise(depths, model.bands)).values())
+    )

@@ -9,9 +9,8 @@ import numpy as np
 from astropy.table import Table
 
 from agnboost.errors import AGNBoostError
-from agnboost.photometry import LIMIT, Array
+from agnboost.photometry import LIMIT, SENTINELS, Array
 
-SENTINELS = np.array([-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999])
 SENTINEL_SIGMA = 5.0  # a sentinel that is this many errors below zero is no measurement
 LARGEST_MJY, SMALLEST_ERROR_MJY = 1e12, 1e-20
 LARGEST_MAGNITUDE = 90.0

@@ -9,6 +9,7 @@ from astropy.table import Column, Table
 
 from agnboost.catalog import cells
 from agnboost.catalog.units import Unit
+from agnboost.errors import AGNBoostError
 from agnboost.photometry import LIMIT, Array, Photometry
 from cigale_mocks.bands import short_name
 
@@ -140,6 +141,28 @@ class Catalog:
         if "id" not in columns:
             columns = {"id": Column(self._numbers(), description="Row of the input, from 0"), **columns}
         return Table(columns, copy=False)
+
+    def find(self, identifier: object = None, row: int | None = None) -> int:
+        """The place of one source, from its identifier or its row. A catalogue of one needs neither."""
+        count = len(self)
+        if identifier is None:
+            if row is None and count != 1:
+                raise AGNBoostError(f"the catalogue has {count:,} sources: choose one by its id or its row")
+            if not -count <= (row or 0) < count:
+                raise AGNBoostError(f"there is no row {row}: the catalogue has {count:,}, counted from 0")
+            return int(row or 0) % count
+        if row is not None:
+            raise AGNBoostError("choose a source by its id or by its row, not both")
+        column = self.identity["id"]
+        text = np.asarray(column).astype(str)
+        spellings = [str(identifier)] + [f"{identifier}.0"] * (column.dtype.kind == "f")
+        matches = np.flatnonzero(np.isin(text, spellings) & ~np.ma.getmaskarray(column))
+        if not len(matches):
+            raise AGNBoostError(f"no source has the id {identifier}: the first ids are {cells.listed(list(text[:3]))}")
+        if len(matches) > 1:
+            rows = ", ".join(map(str, matches[:5]))
+            raise AGNBoostError(f"{len(matches):,} sources have the id {identifier}: choose one by its row ({rows})")
+        return int(matches[0])
 
     def column(self, name: str) -> Array:
         """Any column as float64, with NaN where it is masked or blank."""

@@ -12,10 +12,12 @@ from agnboost.catalog.column_map import load_column_map
 from agnboost.catalog.join import photometry_source
 from agnboost.catalog.layout import Catalog, Layout
 from agnboost.catalog.matching import Field, Wishes, match_columns
+from agnboost.catalog.names import parse_names
 from agnboost.catalog.units import check_units
 from agnboost.errors import AGNBoostError
 from agnboost.files import PathLike
 from agnboost.tables import CHUNK_ROWS, iter_chunks, read_table, text_header
+from cigale_mocks.bands import canonical_name
 
 LIMIT_SIGMA = 3.0
 SAMPLE_ROWS = 2000  # enough to know the typical source
@@ -45,9 +47,30 @@ def read_catalog(
       any other band is a warning, not an error.
     """
     if isinstance(source, Catalog):
+        refuse_reading_options(
+            "a Catalog has been read already",
+            unit=unit,
+            columns=columns,
+            aperture=aperture,
+            hdu=hdu,
+            limit_sigma=limit_sigma,
+        )
+        own = tuple(band for band in bands or () if band not in source.photometry.bands and not canonical_name(band))
+        if own and (missed := {name.band for name in parse_names(source.table.colnames, own)} & set(own)):
+            raise AGNBoostError(
+                f"the Catalog was read without the model's own band {min(missed)}: give the model the file or table "
+                "itself, or use read_catalog(..., bands=model.bands)"
+            )
         return source
     table = read_table(*photometry_source(source, hdu, bands))
     return _judged(_layout(table, unit, columns, aperture, limit_sigma, bands).read(table), bands, trust_unit)
+
+
+def refuse_reading_options(reason: str, *, limit_sigma: float = LIMIT_SIGMA, **options: Any) -> None:
+    """For input to which the options of `read_catalog` would make no difference."""
+    given = [name for name, value in options.items() if value] + ["limit_sigma"] * (limit_sigma != LIMIT_SIGMA)
+    if given:
+        raise AGNBoostError(f"{reason}, so the option {given[0]} does not apply")
 
 
 def _layout(
@@ -111,6 +134,7 @@ def catalog_chunks(
     `also` lists the columns that are needed besides the photometry and the identity. The rest may then be left out.
     """
     if isinstance(source, Catalog):
+        read_catalog(source, hdu=hdu, **options)
         return len(source), (source[start : start + rows] for start in range(0, max(len(source), 1), rows))
     source, hdu = photometry_source(source, hdu, options.get("bands"))
     header, needed = None if also is None else text_header(source), None

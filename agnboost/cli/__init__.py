@@ -67,6 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = _parser(arguments[0] if arguments else None).parse_args(arguments)
         if own_process and _PREDICTING & {arguments[0], " ".join(arguments[:2])} and "sklearn" not in sys.modules:
             _import_xgboost_alone()
+        if getattr(options, "seed", 0) < 0:
+            raise AGNBoostError(f"the seed must be 0 or more, not {options.seed}")
         options.run(options)
     except (AGNBoostError, MockError, OSError) as error:
         print("agnboost: error:", *str(error).split(), file=sys.stderr)

@@ -5,7 +5,13 @@ from pathlib import Path
 
 from agnboost.analysis.explain import explain, explain_features
 from agnboost.analysis.followup import Depth
-from agnboost.cli.options import add_catalog_arguments, add_model_argument, catalog_options, comma_list
+from agnboost.cli.options import (
+    add_catalog_arguments,
+    add_model_argument,
+    band_depths,
+    catalog_options,
+    comma_list,
+)
 from agnboost.errors import AGNBoostError, require
 from agnboost.files import atomic, check_output
 
@@ -23,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     one.add_argument("--row", type=int, help="or its row, counted from 0")
     one.add_argument("--known-redshift", metavar="COLUMN", help="explain the answer given this redshift")
     one.add_argument(
-        "--depth", help="5 sigma AB depth of the follow-up: 26, or F770W=26,F2100W=23.5 (default: typical depths)"
+        "--depth",
+        help="5 sigma AB depth of the follow-up: 26, or F770W=26,F2100W=23.5 (default: typical depths)",
     )
     many = parser.add_argument_group("with neither --id nor --row: the beeswarm of the trees' features")
     many.add_argument("--sources", type=int, default=500, help="how many to draw at random (default: %(default)s)")
@@ -34,8 +41,6 @@ def run(options: argparse.Namespace) -> None:
         check_output(options.output, [options.catalog, options.model, options.columns])
         if Path(options.output).suffix.lower() not in FIGURES:
             raise AGNBoostError(f"cannot tell which format {options.output} should have: end it in .png, .pdf or .svg")
-    if options.seed < 0:
-        raise AGNBoostError(f"--seed cannot be negative, but is {options.seed}")
     shared = {"model": options.model, "targets": options.target, "seed": options.seed, **catalog_options(options)}
     if options.id is None and options.row is None:
         if options.depth or options.known_redshift:
@@ -68,9 +73,4 @@ def run(options: argparse.Namespace) -> None:
 def _depth(text: str | None) -> Depth:
     if text is None:
         return None
-    try:
-        if "=" not in text:
-            return float(text)
-        return {band.strip(): float(value) for band, value in (item.split("=") for item in comma_list(text))}
-    except ValueError:
-        raise AGNBoostError(f"cannot read --depth {text}: write 26, or F770W=26,F2100W=23.5") from None
+    return float(text) if text.replace(".", "", 1).isdecimal() else band_depths(text)

@@ -3,9 +3,18 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from agnboost.errors import AGNBoostError
+
 
 def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def band_depths(text: str) -> dict[str, float]:
+    try:
+        return {band.strip(): float(depth) for band, depth in (item.split("=") for item in comma_list(text))}
+    except ValueError:
+        raise AGNBoostError(f"cannot read the depths {text!r}: write F770W=26,F2100W=23.5") from None
 
 
 def add_catalog_arguments(parser: ArgumentParser) -> None:

@@ -1,18 +1,11 @@
 """`agnboost train`."""
 
 import logging
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
-from agnboost.cli.options import add_reading_arguments, catalog_options, comma_list
+from agnboost.cli.options import add_reading_arguments, band_depths, catalog_options, comma_list
 from agnboost.files import check_output
 from agnboost.training.train import EXAMPLES, RECIPES, train
-
-
-def _depths(text: str) -> dict[str, float]:
-    try:
-        return {band.strip(): float(depth) for band, depth in (item.split("=") for item in comma_list(text))}
-    except ValueError:
-        raise ArgumentTypeError(f"write depths as BAND=AB,BAND=AB, not {text!r}") from None
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,9 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=comma_list,
         action="extend",
         metavar="TARGET",
-        help="z, fracagn, logmass, logsfr, loglagn, or COLUMN[:Distribution] (default: those of the five that it has)",
+        help="z, fracagn, logmass, logsfr, loglagn, as in z or z=COLUMN; or any COLUMN[:Distribution]",
     )
-    parser.add_argument("--depths", type=_depths, metavar="BAND=AB,...", help="the survey's typical 5 sigma depths")
+    parser.add_argument("--depths", metavar="BAND=AB,...", help="the survey's typical 5 sigma depths")
     parser.add_argument("--keep-grid", action="store_true", help="keep a CIGALE grid's masses, redshifts and AGN share")
     parser.add_argument(
         "--examples", type=int, metavar="N", help=f"how many the network sees (default: up to {EXAMPLES:,})"
@@ -60,7 +53,6 @@ def run(options: Namespace) -> None:
         "recipe",
         "bands",
         "targets",
-        "depths",
         "keep_grid",
         "examples",
         "rounds",
@@ -70,5 +62,6 @@ def run(options: Namespace) -> None:
         "seed",
     )
     chosen = {name: getattr(options, name) for name in names} | catalog_options(options)
+    chosen["depths"] = options.depths and band_depths(options.depths)
     train(options.mocks, progress=not options.no_progress, **chosen).save(options.output)
     logging.getLogger("agnboost").info(f"Wrote {options.output}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from agnboost.catalog import read_catalog
+from agnboost.catalog.cells import listed
 from agnboost.distributions import Distribution, concatenate, pool
 from agnboost.errors import AGNBoostError
 from agnboost.features import asinh_magnitudes, colour_features
@@ -20,7 +21,7 @@ from agnboost.model.result import Result, estimate
 from agnboost.model.trees import Trees
 from agnboost.parallel import map_blocks
 from agnboost.photometry import ABSENT, MEASURED, Array, Photometry
-from agnboost.targets import Target
+from agnboost.targets import MAX_REDSHIFT, TARGETS, Target
 from cigale_mocks.bands import short_name
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 HALVES = ("trees", "network")
 # With no errors in the catalogue, a flux is taken to be good to this share, or to the band's typical depth.
 TYPICAL_RELATIVE_ERROR = 0.05
-MAX_KNOWN_REDSHIFT = 20.0
 
 log = logging.getLogger("agnboost")
 
@@ -144,6 +144,8 @@ class Model:
             raise AGNBoostError(f"only takes {' or '.join(HALVES)}, not {only!r}")
         if self.network is None and (only == "network" or known_z is not None):
             raise AGNBoostError(f"a model of the {self.recipe} recipe has no network, which this option needs")
+        if known_z is not None and "z" not in self.targets:
+            raise AGNBoostError("this model was trained without redshifts, so it cannot use a known one")
         names = [
             name for name in (self.trees if only == "trees" else self.targets) if targets is None or name in targets
         ]
@@ -258,11 +260,11 @@ def with_typical_errors(photometry: Photometry, depths: Array) -> Photometry:
 def known_redshifts(catalog: "Catalog", column: str) -> Array:
     """A column of redshifts, with NaN for the blanks, zeros and negative values that stand for "none"."""
     values = catalog.column(column)
-    values = np.where((values > 0) & ~np.isin(values, (99, 999, 9999)), values, np.nan)
-    if beyond := np.count_nonzero(values > MAX_KNOWN_REDSHIFT):
-        raise AGNBoostError(f"{beyond:,} values of {column} are above {MAX_KNOWN_REDSHIFT:g}: is it a redshift column?")
+    values = np.where((values > 0) & ~np.isin(values, TARGETS["z"].missing), values, np.nan)
+    if beyond := np.count_nonzero(values > MAX_REDSHIFT):
+        raise AGNBoostError(f"{beyond:,} values of {column} are above {MAX_REDSHIFT:g}: is it a redshift column?")
     return values
 
 
 def _listed(bands: tuple[str, ...]) -> str:
-    return ", ".join(map(short_name, bands[:12])) + (f" and {len(bands) - 12} more" if len(bands) > 12 else "")
+    return listed([short_name(band) for band in bands])

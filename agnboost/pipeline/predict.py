@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -101,7 +101,7 @@ def predict_file(
     elif pdf_target or pdf_grid:
         raise AGNBoostError("--pdf-target and --pdf-grid describe a file of distributions: name it with --pdfs")
     loaded = load_model(model)
-    bins = None if pdfs is None else _bins(loaded, pdf_target, pdf_grid)
+    bins = None if pdfs is None else _bins(loaded.trees if only == "trees" else loaded.targets, pdf_target, pdf_grid)
     prediction = Prediction(loaded, known_redshift, only, budget, bins)
     notes = _provenance(source, {**options, "known_redshift": known_redshift, "only": only, "budget": budget})
     rows = fitting_rows(min(chunk_rows, BUDGET_ROWS) if budget else chunk_rows, len(bins[1]) if bins else 1)
@@ -131,10 +131,10 @@ def predict_file(
     return total
 
 
-def _bins(model: Model, target: str | None, grid: Grid | None) -> tuple[str, Array]:
-    target = target or ("z" if "z" in model.targets else next(iter(model.targets)))
-    if target not in model.targets:
-        raise AGNBoostError(f"the model has no target {target!r}: choose from {', '.join(model.targets)}")
+def _bins(targets: Collection[str], target: str | None, grid: Grid | None) -> tuple[str, Array]:
+    target = target or ("z" if "z" in targets else next(iter(targets)))
+    if target not in targets:
+        raise AGNBoostError(f"the model has no target {target!r} here: choose from {', '.join(targets)}")
     return target, bin_edges(target, grid)
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agnboost.analysis.explain import Explanation, FeatureContributions
-from agnboost.analysis.followup import DEPTH_SIGMA
+from agnboost.depths import DEPTH_SIGMA
 from agnboost.errors import require
 from agnboost.plots.style import BLUE, GREEN, GREY, INK, ORANGE, new_figure
 from cigale_mocks.bands import short_name

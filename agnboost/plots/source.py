@@ -33,7 +33,7 @@ def plot_source(
 
     The source is given by its `row` or its `id`. `truth` marks known values, as in {"z": 2.31}.
     """
-    row = _row(result, row, id)
+    row = result.catalog.find(id, row)
     if targets is None:
         targets = [name for name in ("z", "fracagn") if name in result.targets] or result.targets[:2]
     if unknown := [name for name in targets if name not in result.targets]:
@@ -60,25 +60,6 @@ def plot_source(
         flags = ", ".join(str(flag.name) for flag in Flag(int(result.flags[row])))
         sed.set_title(f"Source {result.catalog.identity['id'][row]}" + f" ({flags})" * bool(flags), fontsize=10)
     return figure
-
-
-def _row(result: Result, row: int | None, identifier: Any) -> int:
-    if (row is None) == (identifier is None):
-        raise AGNBoostError("give either a row or an id")
-    if row is not None:
-        if not -len(result) <= row < len(result):
-            raise AGNBoostError(f"there is no row {row} among {len(result):,} sources; an identifier goes in id=")
-        return int(row) % len(result)
-    ids = result.catalog.identity["id"]
-    same = (
-        ids.astype(str) == str(identifier)
-        if isinstance(identifier, str) or ids.dtype.kind == "U"
-        else ids == identifier
-    )
-    rows = np.flatnonzero(np.ma.filled(same, False))
-    if len(rows) != 1:
-        raise AGNBoostError(f"{len(rows)} sources have the id {identifier!r}: give a row")
-    return int(rows[0])
 
 
 def _draw_sed(axes: Axes, result: Result, row: int) -> None:

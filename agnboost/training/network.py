@@ -18,7 +18,7 @@ from agnboost.targets import Target
 from agnboost.training.examples import Examples, TrainingSet
 from agnboost.training.optimiser import Soap, fast_products
 
-BATCH_ROWS = 2048
+BATCH_ROWS, BLOCKS = 2048, 3
 LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.02
 KNOWN_REDSHIFT_SHARE = 0.12
 # Components, and weight in the loss. The weights share out the network's capacity, and bias no target.
@@ -90,8 +90,8 @@ def _head(target: Target, labels: Array) -> Head:
     return Head(target, _HEADS.get(target.name, _OTHER_HEAD)[0], float(line.mean()), float(line.std()) or 1.0)
 
 
-def _initial(heads: tuple[Head, ...], bands: int, width: int, blocks: int, rng: np.random.Generator) -> Network:
-    shapes, weights = layer_shapes(heads, bands, width, blocks), {}
+def _initial(heads: tuple[Head, ...], bands: int, width: int, rng: np.random.Generator) -> Network:
+    shapes, weights = layer_shapes(heads, bands, width, BLOCKS), {}
     for index, (inputs, outputs) in enumerate(shapes):
         gain = 0.05 if index == len(shapes) - 1 else 0.4 if index and index % 2 == 0 else 1.0
         weights[f"w{index}"] = rng.normal(0, gain / np.sqrt(inputs), (inputs, outputs)).astype(np.float32)
@@ -132,17 +132,15 @@ def fit_network(
     valid: TrainingSet,
     *,
     examples: int,
-    width: int = 256,
-    blocks: int = 3,
-    start: Network | None = None,
+    width: int,
     device: str = "cpu",
     seed: int = 0,
     progress: bool = True,
 ) -> tuple[Network, dict[str, list[float]]]:
-    """The network at its best on `valid`, and its losses. `start` is a network to go on from."""
+    """The network at its best on `valid`, and its losses."""
     rng = np.random.default_rng(seed)
-    heads = start.heads if start else tuple(_head(target, train.labels[name]) for name, target in targets.items())
-    network = as_tensors(start or _initial(heads, len(train.observer.bands), width, blocks, rng), device)
+    heads = tuple(_head(target, train.labels[name]) for name, target in targets.items())
+    network = as_tensors(_initial(heads, len(train.observer.bands), width, rng), device)
     optimiser = Soap(network.weights.values())
     check = _batch(valid.sample(min(4 * len(valid), 16_000), rng, contaminated=True), valid, heads, rng, device)
 

@@ -45,7 +45,6 @@ def pooled_model(
     valid: TrainingSet,
     *,
     fit: FitTrees,
-    tree_rows: int = TREE_ROWS,
     seed: int = 0,
 ) -> Model:
     """The model that joins this network to trees for the `boosted` targets."""
@@ -59,7 +58,7 @@ def pooled_model(
         trees={},
         network=network,
     )
-    taught = train.sample(min(tree_rows, 4 * len(train)), rng)
+    taught = train.sample(min(TREE_ROWS, 4 * len(train)), rng)
     held = valid.sample(min(VALIDATION_ROWS, 4 * len(valid)), rng)
     features, held_features = model.tree_features(taught.photometry), model.tree_features(held.photometry)
     trees: Mapping[str, Trees] = {

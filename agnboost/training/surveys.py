@@ -1,13 +1,14 @@
 """What real surveys look like: the bands that they use together, and how deep they go."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
 
+from agnboost.depths import DEPTH_SIGMA, noise_at, stated_noise
 from agnboost.errors import AGNBoostError
 from agnboost.features import AB_OF_ONE_MJY
 from agnboost.photometry import Array, Photometry
-from cigale_mocks.bands import canonical_name
 
 _WIDE = "F115W F150W F200W F277W F356W F410M F444W"
 _CANDELS = "F606W F814W F125W F160W"
@@ -53,6 +54,7 @@ _DEPTHS = {
     "roman.": 26.7,
     "lsst.": 26.3,
     "sdss.": 22.3,
+    "2mass.": 17.3,
     "spitzer.irac.": 24.0,
     "spitzer.mips.": 20.0,
     "wise.W1": 20.5,
@@ -72,22 +74,24 @@ def typical_depths(photometry: Photometry, stated: Mapping[str, float] | None = 
 
     It comes from `stated` 5 sigma AB depths, else the photometry's errors, else the usual depth, else the fluxes.
     """
-    given = {
-        band if band in photometry.bands else canonical_name(band) or band: ab for band, ab in (stated or {}).items()
-    }
-    for band, magnitude in given.items():
-        if band not in photometry.bands or not 0 < magnitude < 40:
-            bands = ", ".join(photometry.bands)
-            raise AGNBoostError(f"the depth {band}={magnitude:g} must be an AB magnitude, for one of {bands}")
+    given, guessed = stated_noise(stated or {}, photometry.bands), []
 
-    def depth(band: str, flux: Array, error: Array) -> float:
+    def noise(band: str, flux: Array, error: Array) -> float:
         if not (flux > 0).any():
             raise AGNBoostError(f"the band {band} has no positive flux to learn from: leave it out with --bands")
-        if band not in given and (error > 0).any():
+        if band in given:
+            return given[band]
+        if (error > 0).any():
             return float(np.quantile(error[error > 0], 0.3))
-        usual = _DEPTHS.get(max((start for start in _DEPTHS if band.startswith(start)), key=len, default=""))
-        magnitude = given.get(band, usual)
-        faint = np.quantile(flux[flux > 0], 0.3) if magnitude is None else 10 ** (0.4 * (AB_OF_ONE_MJY - magnitude))
-        return float(faint) / 5
+        if starts := [start for start in _DEPTHS if band.startswith(start)]:
+            return noise_at(_DEPTHS[max(starts, key=len)])
+        faint = float(np.quantile(flux[flux > 0], 0.3))
+        guessed.append(f"{band}={AB_OF_ONE_MJY - 2.5 * np.log10(faint):.1f}")
+        return faint / DEPTH_SIGMA
 
-    return np.array(list(map(depth, photometry.bands, photometry.flux.T, photometry.error.T)), dtype=float)
+    found = np.array(list(map(noise, photometry.bands, photometry.flux.T, photometry.error.T)))
+    if guessed:
+        logging.getLogger("agnboost").warning(
+            f"Taking depths that detect most of the sources. Give your survey's as in --depths {','.join(guessed)}"
+        )
+    return found

@@ -50,7 +50,7 @@ def train(
     """Train on the output of `simulate`, a CIGALE `savefluxes` run, or a labelled catalogue.
 
     - `recipe`: "default" is a network and trees, trained on noise and gaps. "paper" is trees on the fluxes as given.
-    - `targets`: names, or `COLUMN[:Distribution]`. By default, each built-in target that the table has.
+    - `targets`: names, `NAME=COLUMN`, or `COLUMN[:Distribution]`. By default, each built-in target that the table has.
     - `depths`: typical 5 sigma AB depths by band, about which the mocks' noise varies.
     - `keep_grid`: take a CIGALE grid as it is, without giving it the sky's masses, redshifts and share of AGN.
     - `examples`: how many the network sees. `rounds`: the most that the trees get.
@@ -64,7 +64,7 @@ def train(
 
     if recipe not in RECIPES:
         raise AGNBoostError(f"there is no recipe {recipe!r}: choose {' or '.join(RECIPES)}")
-    for name, value in (("examples", examples), ("rounds", rounds), ("tune", tune), ("seed + 1", seed + 1)):
+    for name, value in (("examples", examples), ("rounds", rounds), ("tune", tune)):
         if value is not None and not value > 0:
             raise AGNBoostError(f"{name} must be above 0, not {value}")
     if storage is not None and tune is None:
@@ -80,7 +80,7 @@ def train(
         options=options,
     )
     strata = [np.nan_to_num(values, nan=-99) for values in list(sources.data.labels.values())[:2]]
-    taught, held, test = stratified_split(sources.table, by=strata, seed=seed)
+    taught, held, test = stratified_split(sources.identity, by=strata, seed=seed)
     # Unless others are asked for, only the paper's two targets get trees, which cost time in every prediction.
     chosen = [each for each in sources.targets.values() if targets or each.name in ("z", "fracagn")]
     chosen = chosen or list(sources.targets.values())
