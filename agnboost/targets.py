@@ -40,6 +40,8 @@ RANGES = {
     ("log10", "real"): (0.0, np.inf),
 }
 MAX_REDSHIFT = 20.0
+# Above these, a column holds something else: a magnitude called z, or a mass that is not a logarithm.
+_LARGEST = {"z": MAX_REDSHIFT, "logmass": 16, "logsfr": 8, "loglagn": 52}
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,11 @@ class Target:
         if column.lower() in (name.lower() for name in self.linear_columns):
             values = self._logarithm(values, column)
         self.check(values)
+        if beyond := np.count_nonzero(values > _LARGEST.get(self.name, np.inf)):
+            raise AGNBoostError(
+                f"{beyond:,} values of {column} are above {_LARGEST[self.name]:g}, too high for {self.label}: "
+                f"mend them, or name another column, as in {self.name}=COLUMN"
+            )
         return values
 
     def check(self, values: Array) -> None:

@@ -93,9 +93,9 @@ def halves(model, sky):
 
 
 def flags(model, sky):
-    interval = np.diff(sky.found["fracagn"].quantile([0.16, 0.84]))[:, 0]
+    interval = sky.found["fracagn"].quantile([0.16, 0.84]).T
     bits = sky.flags | redshift_flags(sky.found["z"], sky.z_phot)
-    bits |= fracagn_flags(sky.photometry, model.pivots, sky.z_phot, interval)
+    bits |= fracagn_flags(sky.photometry, model.pivots, sky.z_phot, *interval)
     wrong_z = np.abs(metrics.residuals(sky.z_phot, sky.true["z"])) > metrics.OUTLIER
     is_agn = sky.true["fracagn"] > AGN_THRESHOLD
     print_row("Flag", "Failure", "Flagged", "Fail if flagged", "Fail if not", header=True)

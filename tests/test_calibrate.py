@@ -98,9 +98,14 @@ def test_the_command_reports_and_ignores_rows_without_a_spectrum(survey, tmp_pat
     assert agnboost.load_model(tmp_path / "m.agnboost").provenance["calibration"]["spectra"] == 80
 
 
-@pytest.mark.parametrize(
-    ("column", "message"), [("true_z", "needs 50 .* gives 49"), ("id", "above 20"), ("zs", "zs")]
-)
+def test_mismatched_spectra_are_refused(survey):
+    table = survey[:100]
+    table["shuffled"] = np.roll(table["true_z"], 1)
+    with pytest.raises(AGNBoostError, match="how the spectra were matched"):
+        agnboost.calibrate(table, redshift="shuffled")
+
+
+@pytest.mark.parametrize(("column", "message"), [("true_z", "needs 50 .* gives 49"), ("id", "above 20"), ("zs", "zs")])
 def test_unusable_redshifts_are_refused(survey, column, message):
     with pytest.raises(AGNBoostError, match=message):
         agnboost.calibrate(survey[:49], redshift=column)

@@ -78,6 +78,7 @@ def test_known_redshifts_sharpen_their_own_rows_alone(model, demo, answers):
     table = demo.copy()
     table["zspec"] = np.where(np.arange(len(demo)) % 4, demo["true_z"], -1)
     told, known = model.predict(table, known_redshift="zspec").to_table(), table["zspec"] > 0
+    assert_array_equal(told["z_known"], np.where(known, table["zspec"], np.nan))
     assert_array_equal(told["z_phot"], answers["z_phot"])
     assert_array_equal(told["fracagn"][~known], answers["fracagn"][~known])
     for name, gain in (("fracagn", 1), ("logmass", 0.95)):

@@ -82,6 +82,27 @@ def test_parsing_only_the_needed_columns_of_a_text_table_changes_no_answer(sourc
     assert "note" not in next(catalog_chunks(name, also=["true_z"])[1]).table.colnames
 
 
+def test_the_command_ends_with_what_it_found(sources, expected, capsys):
+    sources = sources.copy()
+    sources["zs"] = np.where(np.arange(ROWS) < 5, sources["true_z"], -1)
+    write_table(sources, "known.fits")
+    assert main(["predict", "in.fits", "-o", "out.fits", "--chunk-rows", "7"]) == 0
+    said = capsys.readouterr().err
+    assert f"{(expected['p_agn'] > 0.5).sum()} of {ROWS} sources have p_agn > 0.5. Flags: 1 NO_BANDS" in said
+    assert "check each band's unit" not in said
+
+    grid = ["--pdfs", "pz.hdf5", "--pdf-grid", "0", "1", "10"]
+    assert main(["predict", "known.fits", "-o", "out.fits", "--known-redshift", "zs", *grid]) == 0
+    said = capsys.readouterr().err
+    assert f"5 of {ROWS} have a known redshift" in said
+    assert "widen --pdf-grid" in said
+
+    sources["jwst.nircam.F277W"] *= 30
+    write_table(sources, "spoilt.fits")
+    assert main(["predict", "spoilt.fits", "-o", "out.fits"]) == 0
+    assert "check each band's unit" in capsys.readouterr().err
+
+
 def test_the_output_says_how_it_was_made(capsys):
     assert predict("in.fits", "-o", "out.fits", "--only", "network", "--limit-sigma", "5", "--chunk-rows", "10") == 0
     result = Table.read("out.fits")

@@ -14,6 +14,8 @@ DETECTION_SIGMA = 3.0
 FEWEST_DETECTIONS = 4
 # The share of p(z) that may lie more than 0.15 (1 + z) from the estimate.
 OTHER_SOLUTION = 0.25
+AGN_THRESHOLD = 0.3
+# fracAGN is unconstrained if its central 68% is wider than this, and starts below the threshold.
 WIDEST_FRACAGN_INTERVAL = 0.4
 # Hot dust shows only in a band that is this red, in um, as observed and in the rest frame.
 OBSERVED_DUST_UM, REST_DUST_UM = 5.0, 2.5
@@ -58,8 +60,9 @@ def redshift_flags(distribution: Distribution, estimate: Array) -> Array:
     return (1 - (high - low) > OTHER_SOLUTION) * Flag.TWO_REDSHIFTS.value
 
 
-def fracagn_flags(photometry: Photometry, pivots: Array, redshift: Array, interval: Array) -> Array:
-    """`interval` is the width of fracAGN's central 68%."""
+def fracagn_flags(photometry: Photometry, pivots: Array, redshift: Array, low: Array, high: Array) -> Array:
+    """`low` and `high` bound fracAGN's central 68%."""
     reddest = (detected(photometry) * pivots).max(axis=1)
     blind = (reddest < OBSERVED_DUST_UM) | (reddest < REST_DUST_UM * (1 + redshift))
-    return (blind | (interval > WIDEST_FRACAGN_INTERVAL)) * Flag.AGN_UNCONSTRAINED.value
+    undecided = (high - low > WIDEST_FRACAGN_INTERVAL) & (low < AGN_THRESHOLD)
+    return (blind | undecided) * Flag.AGN_UNCONSTRAINED.value

@@ -22,7 +22,7 @@ from agnboost.model.trees import Trees
 from agnboost.parallel import map_blocks
 from agnboost.photometry import ABSENT, MEASURED, Array, Photometry
 from agnboost.targets import MAX_REDSHIFT, TARGETS, Target
-from cigale_mocks.bands import short_name
+from cigale_mocks.bands import canonical_name, short_name
 
 if TYPE_CHECKING:
     from agnboost.catalog import Catalog
@@ -113,6 +113,8 @@ class Model:
             )
         if unused:
             log.warning(f"The model does not take {_listed(unused)}")
+        if own := tuple(band for band in self.bands if band not in found and not canonical_name(band)):
+            log.warning(f"The catalogue has no column for the model's {_listed(own)}: name any with --columns")
         if bare := tuple(each.band for each in catalog.layout.columns if not each.error and each.band in self.bands):
             log.warning(
                 f"No errors are given for {_listed(bare)}: using the model's typical depths, "

@@ -11,6 +11,7 @@ from astropy.table import Column, Table
 from agnboost import __version__
 from agnboost.distributions import Distribution
 from agnboost.model import flags
+from agnboost.model.flags import AGN_THRESHOLD
 from agnboost.parallel import map_blocks
 from agnboost.photometry import ABSENT, Array
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from agnboost.catalog import Catalog
     from agnboost.model.model import Model
 
-AGN_THRESHOLD = 0.3
 PERCENTILES = {"025": 0.025, "160": 0.16, "500": 0.5, "840": 0.84, "975": 0.975}
 
 _DESCRIPTIONS = {
@@ -26,6 +26,7 @@ _DESCRIPTIONS = {
     "fracagn": "mean AGN share of the rest-frame mid-infrared light",
     "p_agn": f"probability that fracAGN > {AGN_THRESHOLD}",
     "loglagn": "log10 mid-infrared AGN luminosity [erg/s], if there is an AGN, median",
+    "z_known": "the redshift on which the other targets were conditioned, if any",
     "n_bands": "bands used, upper limits included",
     "flags": "sum of " + ", ".join(f"{flag.value} {flag.name}" for flag in flags.Flag),
 }
@@ -95,8 +96,10 @@ class Result:
         if "fracagn" in columns:
             z = columns.get("z_phot", np.zeros(len(bits)))
             z = z if self.known_z is None else np.where(np.isnan(self.known_z[rows]), z, self.known_z[rows])
-            interval = columns["fracagn840"] - columns["fracagn160"]
-            bits = bits | flags.fracagn_flags(photometry, self.model.pivots, z, interval)
+            interval = columns["fracagn160"], columns["fracagn840"]
+            bits = bits | flags.fracagn_flags(photometry, self.model.pivots, z, *interval)
+        if self.known_z is not None:
+            columns["z_known"] = self.known_z[rows]
         counts = (photometry.state != ABSENT).sum(axis=1)
         return columns | {"n_bands": counts.astype(np.int16), "flags": bits.astype(np.int16)}
 

@@ -19,6 +19,7 @@ from agnboost.model.store import load_model
 from agnboost.photometry import Array
 from agnboost.pipeline.densities import Grid, bin_densities, bin_edges
 from agnboost.pipeline.stream import map_chunks
+from agnboost.pipeline.summary import Summary
 from agnboost.tables import CHUNK_ROWS, check_table_output, table_writer
 from agnboost.tables.chunks import fitting_rows
 from agnboost.tables.qp import check_qp_name, qp_writer
@@ -113,6 +114,7 @@ def predict_file(
             prediction(first[:1])  # refusals and notices come at once, before a cluster or the progress bar starts
         return lambda catalog, _: prediction(catalog)
 
+    summary = Summary()
     # Both files are complete before either replaces an earlier one.
     with ExitStack() as stack:
         temporary = None if pdfs is None else stack.enter_context(atomic(pdfs))
@@ -126,8 +128,11 @@ def predict_file(
             table.meta.update(notes)
             with writing(output):
                 append(table)
-            if densities is not None:
+            summary.add(table)
+            if bins and densities is not None:
                 append_densities(densities, table)
+                summary.add_densities(densities, bins[1])
+    summary.log()
     return total
 
 

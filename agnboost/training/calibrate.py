@@ -19,6 +19,7 @@ from cigale_mocks.bands import short_name
 
 FEWEST_SPECTRA, MOST_SPECTRA = 50, 20_000
 FOLDS = 10
+MOST_OUTLIERS = 0.55
 WIDENINGS = 1.04 ** np.arange(-8, 30)
 REACHES = {"light": 0.025, "medium": 0.045, "strong": 0.07}
 
@@ -113,12 +114,17 @@ def calibrate(
     def redshifts(fitted: Model, rows: Array | slice) -> Distribution:
         return fitted.distributions(photometry[rows], targets=["z"])["z"]
 
+    before = Figures.of(redshifts(model, slice(None)), z)
+    if before.outliers > MOST_OUTLIERS:
+        raise AGNBoostError(
+            f"{before.outliers:.0%} of the model's redshifts are far from those in {redshift}, which is more than "
+            "calibration can mend: check the unit, the column, and how the spectra were matched"
+        )
     fold = np.arange(len(z)) * FOLDS // len(z)
     parts: dict[str, list[Distribution]] = {}
     for held in fold == np.arange(FOLDS)[:, None]:
         for name, fitted in _candidates(model, photometry[~held], z[~held], seed).items():
             parts.setdefault(name, []).append(redshifts(fitted, held))
-    before = Figures.of(redshifts(model, slice(None)), z)
     tried = {name: _widened(concatenate(each), z, fold) for name, each in parts.items()}
     better = [name for name, (_, figures) in tried.items() if figures.improve_on(before, len(z))]
 

@@ -111,7 +111,8 @@ class Observer:
         sky = self.depths.astype(np.float32) * np.exp(sky + by_band * _normal(rng, rows, count))
 
         floored = _chance(rng, FLOORED_SHARE, rows, 1)
-        calibration = np.where(floored, *np.array(CALIBRATION, "f4")) * np.exp(CALIBRATION_SCATTER * _normal(rng, rows, 1))
+        calibration = np.where(floored, *np.array(CALIBRATION, "f4"))
+        calibration *= np.exp(CALIBRATION_SCATTER * _normal(rng, rows, 1))
         place = np.log(self.pivots / np.median(self.pivots)).astype(np.float32)
         offsets = _heavy_tailed(rng, rows, count)
         offsets += self._by_instrument(INSTRUMENT_OFFSET * _heavy_tailed(rng, rows, instruments))

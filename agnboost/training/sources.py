@@ -18,7 +18,7 @@ from agnboost.errors import AGNBoostError
 from agnboost.model.model import with_typical_errors
 from agnboost.photometry import Array, Photometry
 from agnboost.tables import read_table
-from agnboost.targets import MAX_REDSHIFT, TARGETS, Target, parse_target
+from agnboost.targets import TARGETS, Target, parse_target
 from agnboost.training.examples import TrainingSet
 from agnboost.training.observe import Observer
 from agnboost.training.surveys import typical_depths
@@ -28,7 +28,7 @@ from cigale_mocks.sampling import scale_masses
 from cigale_mocks.savefluxes import flux_columns, per_solar_mass
 
 FEWEST_ROWS, FEWEST_LABELS = 200, 50
-RESERVED_NAMES = ("id", "ra", "dec", "z_phot", "p_agn", "n_bands", "flags")
+RESERVED_NAMES = ("id", "ra", "dec", "z_phot", "z_known", "p_agn", "n_bands", "flags")
 MOST_BANDS = 200
 # Models per solar mass are given this mass where their masses are not redrawn.
 NOMINAL_MASS = 1e10
@@ -102,10 +102,6 @@ def _labels(table: Table, asked: Sequence[str | Target] | None) -> dict[Target, 
         if target.name in RESERVED_NAMES:
             raise AGNBoostError(f"results have a column {target.name} already: write NEW_NAME={target.name}")
         values, column = target.values(table), target.find_column(table)
-        if target.name == "z" and (beyond := np.count_nonzero(values > MAX_REDSHIFT)):
-            raise AGNBoostError(
-                f"{beyond:,} values of {column} are above {MAX_REDSHIFT:g}: name the redshifts with --target z=COLUMN"
-            )
         usable = values[values > 0] if target.zero_inflated else values[~np.isnan(values)]
         if len(usable) >= FEWEST_LABELS and np.ptp(usable) > 0:
             found[target] = values
