@@ -58,7 +58,8 @@ def can_show_agn(result: Result) -> Array:
     Those whose fracAGN is merely uncertain stay, since leaving them out would leave out AGN above all.
     """
     photometry = result.model.typical_errors(result.catalog.photometry)
-    blind = fracagn_flags(photometry, result.model.pivots, redshifts(result), np.zeros(len(result))) > 0
+    certain = np.zeros(len(result))
+    blind = fracagn_flags(photometry, result.model.pivots, redshifts(result), certain, certain) > 0
     return ~blind & (result.flags & UNRELIABLE == 0)
 
 
