@@ -122,6 +122,7 @@ def test_hdf5_with_a_dataset_for_each_column(tmp_path):
 TEXTS = {
     "plain": "id,F444W,F444W_err\n1,1.5,0.25\n2,-99,\n",
     "Excel": '\ufeff"id","F444W","F444W_err"\r\n1,1.5,2.5E-01\r\n2,-99,#N/A\r\n,,\r\n,,\r\n',
+    "totals": "id,F444W,F444W_err\n1,1.5,0.25\n2,-99,\nTotal,-97.5,0.25\n",
     "old Mac": "id,F444W,F444W_err\r1,1.5,0.25\r2,-99,",
     "decimal commas": "sep=;\nid;F444W;F444W_err\n1;1,5;0,25\n2;-99;\n",
     "tabs": "id\tF444W\tF444W_err\n1\t1.5\t0.25\n2\t-99\t\n",
@@ -156,6 +157,7 @@ def test_a_sextractor_header_names_the_columns(tmp_path):
         ("id,x\nfirst,\nsecond,3\n", {"id": ["first", "second"], "x": [None, 3]}),
         ("x,y\n1,2\n,\n3,4\n", {"x": [1, None, 3], "y": [2, None, 4]}),
         ("id\tx\n1\t1,234\n", {"id": [1], "x": ["1,234"]}),
+        ("kind,x\nauto,1\ntotal,3\n", {"kind": ["auto", "total"], "x": [1, 3]}),
         ("id,x\n", {"id": [], "x": []}),
         ("# id x\n", {"id": [], "x": []}),
         ('# id x\n"NGC  1068" 2\n', {"id": ["NGC  1068"], "x": [2]}),

@@ -20,6 +20,7 @@ BLANKS = ["", "-", "--", "---", "...", "NA", "N/A", "n/a", "<NA>", "null", "NULL
 SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#NUM!", "#VALUE!"]
 TYPES = [pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string()]  # a column takes the first that fits
 _IDENTIFIER = re.compile(r"(.*[_ .-])?(id|name)|id[_ .-].*|(obj|object|source|src|target|specobj)id|number", re.I)
+_TOTALS = ("total", "totals", "grand total")
 _BLOCK_CHARACTERS = 2**23
 _HELD_CELLS = 2 * CHUNK_CELLS
 
@@ -85,7 +86,13 @@ def iter_cells(
         while len(waiting) > rows:
             yield waiting[:rows]
             waiting = waiting[rows:]
-    yield waiting
+    yield waiting if keep_blank_rows else _without_total(waiting)
+
+
+def _without_total(cells: pa.Table) -> pa.Table:
+    """Spreadsheets end a table with a row of sums, which has "Total" for its identifier."""
+    named = len(cells) and _IDENTIFIER.fullmatch(cells.column_names[0])
+    return cells[:-1] if named and cells.column(0)[-1].as_py().strip(" :").lower() in _TOTALS else cells
 
 
 def _blocks(path: Path, dialect: Dialect) -> Iterator[str]:
