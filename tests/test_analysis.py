@@ -234,9 +234,10 @@ def test_feature_contributions_match_the_shap_library_and_add_up(model, table):
         (["--row", "1", "--depth", "F560W=26", "--known-redshift", "true_z"], "F444W"),
     ],
 )
-def test_the_explain_command_draws(path, tmp_path, options, text):
+def test_the_explain_command_draws(path, tmp_path, capsys, options, text):
     assert main(["explain", path, "-o", str(tmp_path / "figure.svg"), *options]) == 0
     assert text in (tmp_path / "figure.svg").read_text()
+    assert f"Wrote {tmp_path / 'figure.svg'}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Catalogues as astronomers write them: names, units and the three states of a measurement."""
 
 import logging
+import re
 import subprocess
 import sys
 
@@ -119,7 +120,27 @@ def test_a_unit_in_the_name_is_used():
 
 def test_the_option_overrides_the_header_and_says_so(caplog):
     assert_reads(read_catalog(QTable({F444W: FLUX * 1e3 * u.Jy, f"{F444W}_err": ERROR * 1e3 * u.Jy}), unit="uJy"))
-    assert "its header says Jy" in caplog.text
+    assert "the header says Jy" in caplog.text
+
+
+def test_every_overridden_band_is_named_in_one_line(caplog):
+    table = QTable({"F115W": FLUX * u.Jy, "F150W": FLUX * u.Jy, "F200W": FLUX * u.uJy, "F277W_nJy": FLUX, F444W: FLUX})
+    read_catalog(table, unit="uJy")
+    (line,) = (record.message for record in caplog.records if record.levelno == logging.WARNING)
+    assert re.match("reading F115W, F150W as uJy.*header says Jy.*F277W.*name says nJy.*F444W.*CIGALE", line)
+    assert "F200W" not in line
+
+
+@pytest.mark.parametrize(("band", "error"), [("F444W", 0.01), ("F770W", 0.1)])
+def test_the_errors_of_a_bright_sample_betray_a_factor_of_1000(band, error):
+    flux = np.geomspace(0.5, 10, 40)  # uJy
+    table = Table({band: flux, f"{band}_err": np.full(40, error)})
+    for wrong in ("nJy", "mJy") if band == "F444W" else ("nJy",):
+        with pytest.raises(AGNBoostError, match=r"errors.*probably uJy"):
+            read_catalog(table, unit=wrong)
+    for factor in (0.1, 1, 50):
+        assert len(read_catalog(table, unit=f"{factor} uJy")) == 40
+    assert len(read_catalog(Table({band: flux, f"{band}_err": flux * 1e-9}), unit="uJy")) == 40
 
 
 @pytest.mark.parametrize(
@@ -191,6 +212,11 @@ def test_the_unit_chooses_between_a_flux_and_a_magnitude():
         assert_reads(read_catalog(table, unit=unit))
 
 
+def test_an_ambiguity_offers_a_list_of_apertures():
+    with pytest.raises(AGNBoostError, match="--aperture primer,plain"):
+        read_catalog(Table({"m444": AB, "primer_m444": AB}), unit="AB")
+
+
 def test_vector_columns_are_taken_only_when_asked_for(tmp_path):
     vectors = {"flux_aper_f770w": np.outer(FLUX, [0.5, 1]), "flux_err_aper_f770w": np.outer(ERROR, [0.5, 1])}
     path = saved(tmp_path, vectors, "a.fits")
@@ -257,8 +283,8 @@ def test_the_columns_and_units_taken_are_reported(caplog):
     caplog.set_level(logging.INFO, "agnboost")
     read_catalog(Table({"f_f444w": FLUX, "e_f444w": ERROR, "F770W": FLUX}), unit="mJy")
     assert [line.split() for line in caplog.messages[0].splitlines()[2:]] == [
-        ["F444W", "f_f444w", "e_f444w", "mJy"],
-        ["F770W", "F770W", "none", "mJy"],
+        ["F444W", "f_f444w", "e_f444w", "mJy", f"{AB[1]:.1f}"],
+        ["F770W", "F770W", "none", "mJy", f"{AB[1]:.1f}"],
     ]
 
 
@@ -296,6 +322,36 @@ def test_each_cell_has_its_state(flux, error, state, dtype):
 def test_a_limit_stands_for_noise_whatever_its_errors_size(options, sigma):
     table = Table({"F770W": [300.0, 300.0], "F770W_err": [-1, -77]})
     np.testing.assert_allclose(read_catalog(table, unit="nJy", **options).photometry.error, 300e-6 / sigma)
+
+
+@pytest.mark.parametrize(
+    ("flag", "values"),
+    [
+        ("F770W_uplim", [0, 1, 1, 1]),
+        ("F770W_flux_UL", [False, True, True, True]),
+        ("is_upper_limit_f770w", [np.nan, 1, 1, 1]),
+        ("F770W_limflag", ["no", "yes", "Y", "T"]),
+        ("l_F770W", ["", "<", "<", "<"]),
+    ],
+)
+def test_a_flag_column_marks_limits_whatever_their_errors(tmp_path, flag, values):
+    columns = {"F770W_flux": [300.0] * 4, "F770W_err": [9, 0, np.nan, 100], "F444W": [300.0] * 4, flag: values}
+    _, (catalog,) = catalog_chunks(saved(tmp_path, columns), also=[], unit="nJy")
+    assert catalog.photometry.state.T.tolist() == [[MEASURED] * 4, [MEASURED, LIMIT, LIMIT, LIMIT]]
+    np.testing.assert_allclose(catalog.photometry.error[:, 1] * 1e6, [9, 100, 100, 100])
+
+
+def test_limits_are_flagged_beside_a_signal_to_noise_but_not_by_depths_or_another_apertures_flags():
+    table = Table({"m444": [25, 25], "snr444": [5, 0], "F444W_UL": [0, 1], "F444W_lim": [1, 0.7]})
+    table["F444W_KRON_UL"] = [1, 1]
+    assert list(read_catalog(table, unit="AB").photometry.state[:, 0]) == [MEASURED, LIMIT]
+
+
+@pytest.mark.parametrize(
+    ("names", "taken"), [(["NIRCam_ID"], "NIRCam_ID"), (["tile_id", "ID"], "ID"), (["NIRCam_ID", "MIRI_ID"], None)]
+)
+def test_a_lone_column_that_ends_in_id_is_the_identifier(names, taken):
+    assert read_catalog(Table({F444W: FLUX, **{name: [7, 8, 9] for name in names}})).layout.id == taken
 
 
 def test_magnitudes_have_states_too():
@@ -357,7 +413,7 @@ def test_filled_cells_are_written_in_the_tables_units_and_read_back_as_before(un
     table = catalog.filled(guess, catalog.photometry.state != MEASURED)
     assert list(table["F444W"]) == pytest.approx([value, filled, filled])
     assert list(table["F444W_imputed"]) == [False, True, True]
-    again = read_catalog(table, unit=unit).photometry
+    again = read_catalog(table).photometry
     for field in ("flux", "error", "state"):
         np.testing.assert_array_equal(getattr(again, field), getattr(catalog.photometry, field))
 

@@ -88,9 +88,27 @@ def test_magnitudes_come_back_as_magnitudes(complete, tmp_path):
         magnitudes[f"{short_name(band)}_mag_err"] = 2.5 / np.log(10) * table[band + "_err"] / table[band]
     magnitudes.write(tmp_path / "in.csv")
     assert main(["impute", str(tmp_path / "in.csv"), "--unit", "AB", "-o", str(tmp_path / "out.fits")]) == 0
-    written = Table.read(tmp_path / "out.fits")
+    written = Table.read(tmp_path / "out.fits", unit_parse_strict="silent")
     np.testing.assert_allclose(written["F2100W_mag"], 16.4 - 2.5 * np.log10(agnboost.impute(table)[F2100W]), atol=1e-3)
     np.testing.assert_array_equal(written["F2100W_mag_imputed"], hidden[:, -1])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.fits", "out.vot", "out.parquet"])
+def test_a_filled_table_of_mixed_units_reads_back_as_it_was(complete, tmp_path, capsys, name):
+    table, _ = hide_one_miri_band(complete[:20])
+    table[F1500W][0], table[F1500W + "_err"][0] = 1e-2, -1
+    mixed = Table({"F444W": 16.4 - 2.5 * np.log10(table["jwst.nircam.F444W"]), "F444W_err": [0.1] * 20})
+    mixed["F444W"].unit = "mag(AB)"
+    for band, unit, factor in ((PAPER_BANDS[0], "nJy", 1e6), (F1500W, "uJy", 1e3), (F2100W, "uJy", 1e3)):
+        for ending in ("", "_err"):
+            mixed[short_name(band) + ending] = table[band + ending] * factor
+            mixed[short_name(band) + ending].unit = unit
+    mixed.write(tmp_path / "in.ecsv")
+    assert main(["impute", str(tmp_path / "in.ecsv"), "-o", str(tmp_path / name)]) == 0
+    assert f"to {tmp_path / name}" in capsys.readouterr().err
+    before, after = (agnboost.read_catalog(source).photometry for source in (mixed, tmp_path / name))
+    for field in ("flux", "error", "state"):
+        np.testing.assert_allclose(getattr(after, field), getattr(before, field), rtol=1e-5)
 
 
 def test_bands_never_seen_together_inform_each_other_in_any_row_order(complete):

@@ -9,6 +9,7 @@ from astropy.table import MaskedColumn, Table, join
 
 from agnboost import AGNBoostError, join_catalogs, read_catalog
 from agnboost.catalog.cuts import cut_catalog
+from agnboost.catalog.write import write_catalog
 from agnboost.cli import main
 from agnboost.photometry import ABSENT
 
@@ -37,7 +38,7 @@ def test_identifiers_match_across_types_and_blank_ones_never_do():
         ({"id": [1, 1]}, {}, "such as 1, repeat"),
         ({"id": [8, 9]}, {}, "no source of table 2 matches"),
         ({"x": [1, 2]}, {}, "no identifier"),
-        ({"id": [1, 2]}, {"by": "sky"}, "needs ra and dec"),
+        ({"id": [1, 2]}, {"by": "sky"}, "needs ra and dec columns; table 1 has"),
         ({"id": [1, 2]}, {"by": "a,b,c"}, "3 values for 2 tables"),
         ({"id": [1, 2]}, {"radius": -1}, "radius"),
     ],
@@ -45,6 +46,16 @@ def test_identifiers_match_across_types_and_blank_ones_never_do():
 def test_a_doubtful_join_is_refused(right, options, message):
     with pytest.raises(AGNBoostError, match=message):
         join_catalogs(Table({"id": [1, 2]}), Table(right), **options)
+
+
+def test_identifiers_that_join_distant_sources_are_refused():
+    def table(dec):
+        return Table({"id": [1, 2, 3], "ra": [53.0] * 3, "dec": dec})
+
+    assert len(join_catalogs(table([0, 0, 0]), table([1e-4, 1, np.nan]), table([-99, -99, 0]), radius=3600)) == 3
+    assert len(join_catalogs(table([0, 0, 0]), table([1e-4, 1e-3, 1]))) == 3
+    with pytest.raises(AGNBoostError, match=r"180 arcsec away.*--by sky"):
+        join_catalogs(table([0, 0, 0]), table([0, 0.05, 0.1]))
 
 
 @pytest.mark.parametrize("form", ["degrees", "radians", "sexagesimal"])
@@ -99,7 +110,7 @@ def test_the_command_joins_cuts_and_keeps_its_inputs(jades, tmp_path, capsys):
     assert "also an input" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["out.fits", "out.ecsv"])
+@pytest.mark.parametrize("name", ["out.fits", "out.ecsv", "out.csv"])
 def test_each_tables_unit_is_written_on_its_columns(tmp_path, name):
     Table({"id": [1, 2], "F444W": [100.0, 200]}).write(tmp_path / "a.csv")
     Table({"id": [2], "F770W": [19.563]}).write(tmp_path / "b.csv")
@@ -108,6 +119,32 @@ def test_each_tables_unit_is_written_on_its_columns(tmp_path, name):
     photometry = read_catalog(tmp_path / name).photometry
     assert photometry.state[0, 1] == ABSENT
     assert photometry.flux[1].tolist() == pytest.approx([2e-4, 1e-3], rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "written"),
+    [("F444W", "uJy", "F444W"), ("jwst.nircam.F444W", "mJy", "jwst.nircam.F444W"), ("IRAC1", "uJy", "IRAC1_uJy")],
+)
+def test_a_csv_in_one_unit_keeps_its_names_unless_they_imply_another(tmp_path, name, unit, written):
+    write_catalog(Table({name: [1.0] * u.Unit(unit), f"{name}_mag": [24.0]}), tmp_path / "out.csv")
+    assert Table.read(tmp_path / "out.csv").colnames[0] == written
+
+
+def test_a_csv_that_cannot_name_its_units_is_refused(tmp_path):
+    with pytest.raises(AGNBoostError, match=r"F444W is in 10 nJy.*\.ecsv"):
+        write_catalog(Table({"F444W": [1.0] * u.Unit("10 nJy"), "F770W": [1.0] * u.uJy}), tmp_path / "out.csv")
+
+
+def test_the_unit_reaches_columns_with_odd_names_and_a_message_names_its_file(tmp_path, capsys):
+    source, out = str(tmp_path / "in.csv"), str(tmp_path / "out.fits")
+    Table({"F444W": [1.0, 2], "F444W_err": [0.5, 0.5], "my_F770W": [1.0, 2], "my_F770W_err": [1, 1]}).write(source)
+    assert main(["join", source, "--unit", "uJy", "--min-snr", "3", "--snr-bands", "F444W", "-o", out]) == 0
+    assert read_catalog(out).photometry.flux.tolist() == [[2e-3, 2e-3]]
+    assert main(["join", source, out, "--by", "sky", "-o", str(tmp_path / "both.fits")]) == 1
+    assert f"{source} has only" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["predict", source, out, "-o", str(tmp_path / "result.fits")])
+    assert f"agnboost join {source} {out}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

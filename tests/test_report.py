@@ -69,7 +69,9 @@ def test_the_demo_writes_its_result_and_report(tmp_path, monkeypatch, capsys):
     assert main(["demo"]) == 0
     result, known = (Table.read(f"agnboost-demo/{name}.fits") for name in ("result", "mock_catalog"))
     outliers = np.mean(np.abs(result["z_phot"] - known["true_z"]) > 0.15 * (1 + known["true_z"]))
-    assert f"{outliers:.1%} outliers" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert f"{outliers:.1%} outliers" in printed.out
+    assert printed.err.count("median AB") == 1
     assert "Do the intervals hold?" in (tmp_path / "agnboost-demo" / "report.html").read_text(encoding="utf-8")
 
 

@@ -79,6 +79,17 @@ def _from_text(text: Array, name: str, first_row: int) -> Array:
     return np.array([number(cell) for cell in distinct], float)[places]
 
 
+def flagged_limits(table: Table, name: str, is_magnitude: bool) -> Array:
+    """Where a column of flags is set. One that holds the limits themselves, or depths, flags nothing."""
+    column = table.columns[name]
+    if column.dtype.kind not in "biuf":
+        text = np.strings.lower(np.strings.strip(np.asarray(column).astype(str)))
+        marks = ["1", "1.0", "t", "true", "y", "yes", ">" if is_magnitude else "<"]
+        return np.isin(text, marks) & ~np.ma.getmaskarray(column)
+    values = stored_values(table, name)
+    return (values == 1) & np.isin(values[values > 0], range(10)).all()
+
+
 def is_sentinel(values: Array) -> Array:
     found = values < -98
     if found.any():

@@ -13,7 +13,7 @@ from astropy.table import Column, MaskedColumn, Table
 
 from agnboost.catalog.cells import column_values, listed, missing_column
 from agnboost.catalog.layout import FORMER_LIMIT, IMPUTED
-from agnboost.catalog.names import conventional_column, parse_names
+from agnboost.catalog.names import conventional_column, parse_names, photometry_names
 from agnboost.catalog.units import parse_unit
 from agnboost.errors import AGNBoostError
 from agnboost.photometry import Array
@@ -21,6 +21,7 @@ from agnboost.tables import iter_chunks, read_table, table_names
 
 How = Literal["left", "inner", "outer"]
 MAX_RADIUS_ARCSEC = 3600.0
+STRANGERS_ARCSEC = 10.0  # the positions of one source in two catalogues do not typically lie farther apart
 
 
 def join_catalogs(
@@ -35,7 +36,8 @@ def join_catalogs(
     A source is a path, `"file.fits[HDU]"`, a Table or a DataFrame.
 
     - `by`: "id" for each table's identifier column, "sky", a column's name, or one name a table ("ID,NIRCAM_ID").
-    - `radius`: for "sky", in arcsec. Each source gets its nearest match, and no match is used twice.
+    - `radius`: for "sky", in arcsec. Each source gets its nearest match, and no match is used twice. A join by
+      identifier is refused if its matches typically lie farther apart than both this and 10 arcsec.
     - `how`: keep every row of the first table ("left"), the matched ones ("inner"), or every source ("outer").
     - `units`: the unit of each table's photometry, to be written on its columns; None or "" leaves a table's alone.
 
@@ -52,6 +54,10 @@ def join_catalogs(
         _with_unit(read_table(*photometry_source(*split_hdu(source))), unit)
         for source, unit in zip(sources, _one_each(units or [None], len(sources), "--unit"), strict=True)
     ]
+    for number, (source, table) in enumerate(zip(sources, tables, strict=True), start=1):
+        if "sky" in keys and len(tables) > 1 and not _has_positions(table):
+            name = source if isinstance(source, str | os.PathLike) else f"table {number}"
+            raise AGNBoostError(f"a join by sky needs ra and dec columns; {name} has only {listed(table.colnames)}")
     joined = tables[0]
     for number, (table, key) in enumerate(zip(tables[1:], keys[1:], strict=True), start=2):
         joined = _join(joined, table, (keys[0], key), str(number), how, radius)
@@ -110,12 +116,10 @@ def _with_unit(table: Table, text: str | None) -> Table:
     if not text:
         return table
     table = table.copy(copy_data=False)
-    for name in parse_names(table.colnames):
+    for name in photometry_names(table.colnames):
         unit = parse_unit(text, name.band)
-        photometry = name.role != "snr" and name.says_photometry
-        if photometry and name.form in (None, "magnitude" if unit.is_magnitude else "flux"):
-            spelled = {"AB": "mag(AB)", "vega": "mag(vega)"}.get(unit.name, unit.name)
-            table[name.column].unit = u.Unit(spelled, parse_strict="silent")
+        if name.form in (None, "magnitude" if unit.is_magnitude else "flux"):
+            table[name.column].unit = unit.header
     return table
 
 
@@ -135,6 +139,11 @@ def _join(left: Table, right: Table, keys: tuple[str, str], label: str, how: How
         own_key, key = _key_column(left, keys[0]), _key_column(right, keys[1])
         shared[own_key] = key
         match, advice = _match_ids(left[own_key], right[key]), f"by {own_key!r}: name other columns, or sky, with --by"
+        if (apart := _typical_separation(left, right, match)) > max(radius, STRANGERS_ARCSEC):
+            raise AGNBoostError(
+                f"the sources of table {label} that match by {own_key!r} typically lie {apart:,.0f} arcsec away, so "
+                "the identifiers are not the same ones: join with --by sky, or raise --radius if they are"
+            )
     matched = int((match >= 0).sum())
     if not matched and len(left) and len(right) and how != "outer":
         raise AGNBoostError(f"no source of table {label} matches {advice}")
@@ -228,13 +237,31 @@ def _match_ids(left: Column, right: Column) -> Array:
     return np.where(found, rows[first][place], -1)
 
 
+def _has_positions(table: Table) -> bool:
+    return all(conventional_column(table.colnames, what) for what in ("ra", "dec"))
+
+
+def _typical_separation(left: Table, right: Table, match: Array) -> float:
+    """The median distance in arcsec of a sample of the matches; 0 if positions are lacking or unreadable."""
+    if not (_has_positions(left) and _has_positions(right)):
+        return 0.0
+    from astropy.coordinates import angular_separation
+
+    rows = np.flatnonzero(match >= 0)
+    rows = rows[:: max(1, len(rows) // 500)]
+    try:
+        places = np.array([_degrees(t, what) for t in (left[rows], right[match[rows]]) for what in ("ra", "dec")])
+    except AGNBoostError:
+        return 0.0
+    places = places[:, np.isfinite(places).all(axis=0) & (np.abs(places[1::2]) <= 90).all(axis=0)]
+    return float(3600 * np.degrees(np.median(angular_separation(*np.radians(places))))) if places.size else 0.0
+
+
 def _degrees(table: Table, what: str) -> Array:
     """A coordinate from numbers (degrees, unless they have a unit) or from sexagesimal text."""
     from astropy.coordinates import Angle
 
-    name = conventional_column(table.colnames, what)
-    if name is None:
-        raise AGNBoostError(f"a join by sky needs ra and dec columns; one table has only {listed(table.colnames)}")
+    name = conventional_column(table.colnames, what) or what
     column = table[name]
     try:
         if column.dtype.kind == "U" and any(re.search(r"\d[:hd ]+\d", cell) for cell in np.ma.compressed(column)[:20]):

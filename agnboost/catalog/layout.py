@@ -8,12 +8,13 @@ import numpy as np
 from astropy.table import Column, Table
 
 from agnboost.catalog import cells
-from agnboost.catalog.units import Unit
+from agnboost.catalog.units import Unit, median_magnitude, spelling
 from agnboost.errors import AGNBoostError
 from agnboost.photometry import LIMIT, Array, Photometry
-from cigale_mocks.bands import short_name
+from cigale_mocks.bands import is_cigale_name, short_name
 
 IMPUTED, FORMER_LIMIT = "_imputed", "_limit"
+_IS_LIMIT = -np.inf  # stands in for the error, or the signal-to-noise, of a cell that another column marks
 _BLOCK_ROWS = 4096  # a block of every band stays in the cache
 
 
@@ -26,6 +27,7 @@ class BandColumns(NamedTuple):
     unit: Unit
     error_unit: Unit
     is_snr: bool = False
+    limit_flags: tuple[str, ...] = ()
 
     def to_mjy(self, value: Array, spread: Array) -> tuple[Array, Array]:
         """Flux and error from this band's two columns."""
@@ -34,7 +36,7 @@ class BandColumns(NamedTuple):
             flux, error = cells.from_magnitude(value, error, self.unit.mjy)
         else:
             flux, error = cells.from_flux(value, error, self.unit.mjy, self.error_unit.mjy)
-        return flux, cells.error_from_snr(flux, spread) if self.is_snr else error
+        return flux, np.where(spread == _IS_LIMIT, -1, cells.error_from_snr(flux, spread)) if self.is_snr else error
 
     def from_mjy(self, flux: Array, error: Array) -> tuple[Array, Array]:
         """What this band's two columns would hold."""
@@ -64,13 +66,21 @@ class Layout:
     def names(self) -> set[str]:
         """Every column that `read` may look at."""
         fluxes = {band.flux + ending for band in self.columns for ending in ("", IMPUTED, FORMER_LIMIT)}
-        return fluxes | set(filter(None, (self.id, self.ra, self.dec, *(band.error for band in self.columns))))
+        others = (name for band in self.columns for name in (band.error, *band.limit_flags))
+        return fluxes | set(filter(None, (self.id, self.ra, self.dec, *others)))
 
     def __str__(self) -> str:
-        rows = [("band", "column", "error", "unit")]
-        for band in self.columns:
+        return self.describe()
+
+    def describe(self, photometry: Photometry | None = None) -> str:
+        """A line for each band; with its median magnitude in `photometry`, by which a user can judge the unit."""
+        rows = [["band", "column", "error", "unit", "median AB" * (photometry is not None)]]
+        for index, band in enumerate(self.columns):
             error = f"{band.error} (S/N)" if band.is_snr else band.error or "none"
-            rows.append((short_name(band.band), band.flux, error, band.unit.name))
+            median = "" if photometry is None else median_magnitude(photometry, index)
+            rows.append(
+                [short_name(band.band), band.flux, ", ".join([error, *band.limit_flags]), band.unit.name, median]
+            )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         identifiers = (
@@ -103,11 +113,15 @@ class Layout:
         spread = np.broadcast_to(0.0, len(table))
         if band.error is not None:
             spread = cells.stored_values(table, band.error, first_row)
+        for name in band.limit_flags:
+            flagged = cells.flagged_limits(table, name, band.unit.is_magnitude)
+            spread = np.where(flagged & (value > 0), _IS_LIMIT, spread)
         if band.flux + IMPUTED not in table.columns:
             return value, spread
         # An imputed cell is read as what it was before: an upper limit, or not observed.
         imputed = _optional(table, band.flux + IMPUTED) > 0
-        return np.where(imputed, _optional(table, band.flux + FORMER_LIMIT), value), np.where(imputed, -1, spread)
+        former = _optional(table, band.flux + FORMER_LIMIT)
+        return np.where(imputed, former, value), np.where(imputed, _IS_LIMIT, spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +186,14 @@ class Catalog:
         """A copy of the table with these cells of `photometry` written into its own columns and units.
 
         `imputed` is a mask of the photometry's shape. Each of its bands that the table has gets a column
-        `<flux column>_imputed`, and upper limits that were filled are kept in `<flux column>_limit`. So the copy
-        reads back as the same photometry as the original. No other cell changes.
+        `<flux column>_imputed`, and upper limits that were filled are kept in `<flux column>_limit`. The header
+        states the units, so the copy reads back as the same photometry as the original. No other cell changes.
         """
         table = self.table.copy()
         for band, states in zip(self.layout.columns, self.photometry.state.T, strict=True):
+            _state_unit(table, band.flux, band.unit)
+            if band.error is not None and not band.is_snr:
+                _state_unit(table, band.error, band.error_unit)
             if band.band not in photometry.bands:
                 continue
             index = photometry.bands.index(band.band)
@@ -199,6 +216,13 @@ class Catalog:
 
 def _optional(table: Table, name: str) -> Array:
     return cells.column_values(table, name) if name in table.columns else np.full(len(table), np.nan)
+
+
+def _state_unit(table: Table, name: str, unit: Unit) -> None:
+    """Unless the header, or CIGALE's convention, says so already."""
+    column = table.columns[cells.locate(table, name)[0]]
+    if spelling(str(column.unit or "mJy" * is_cigale_name(name.removesuffix("_err")))) != unit.name:
+        column.unit = unit.header
 
 
 def _write(table: Table, name: str, rows: Array, values: Array) -> None:

@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 from agnboost.catalog.cells import listed, missing_column
 from agnboost.catalog.column_map import EXAMPLE, ColumnMap, MappedBand
-from agnboost.catalog.layout import BandColumns, Layout
-from agnboost.catalog.names import ColumnName, conventional_column, parse_name, parse_names, words_of
+from agnboost.catalog.layout import FORMER_LIMIT, IMPUTED, BandColumns, Layout
+from agnboost.catalog.names import (
+    ColumnName,
+    conventional_column,
+    identifier_column,
+    limit_flags,
+    parse_name,
+    parse_names,
+    words_of,
+)
 from agnboost.catalog.units import CHOICES, is_magnitude, parse_unit, spelling
 from agnboost.errors import AGNBoostError
 from cigale_mocks.bands import canonical_name, pivot_um, short_name
@@ -62,12 +70,14 @@ def match_columns(fields: tuple[Field, ...], wishes: Wishes) -> Layout:
             by_band.setdefault(name.band, []).append(name)
     cigale = any(name.cigale and units[name.column] is None for names in by_band.values() for name in names)
 
+    flags = limit_flags(sorted(set(units) - claimed))
     found, left_out = [], dict[str, list[str]]()
     for band in sorted(by_band, key=lambda band: (pivot_um(band) or float("inf"), band)):
         try:
             choice = _choose(by_band[band], mapped.get(band), units, wishes)
             if choice is not None:
-                found.append((choice, _with_units(choice, units, wishes, cigale)))
+                marks = _flags_of(choice.value, flags, units, wishes)
+                found.append((choice, _with_units(choice, units, wishes, cigale)._replace(limit_flags=marks)))
         except AGNBoostError as problem:
             unwanted = wishes.bands is not None and band not in wishes.bands
             settled = isinstance(problem, _NotInAperture) or (mapped and isinstance(problem, _Ambiguity))
@@ -101,7 +111,8 @@ def _identity(fields: Sequence[Field], wishes: Wishes) -> tuple[str | None, str 
     names = [field.name for field in fields if not field.shape]
 
     def column(what: str) -> str | None:
-        chosen = getattr(wishes.columns, what) or conventional_column(names, what)
+        usual = identifier_column(names) if what == "id" else conventional_column(names, what)
+        chosen = getattr(wishes.columns, what) or usual
         if chosen is not None and chosen not in names:
             raise missing_column(chosen, names)
         return chosen
@@ -179,6 +190,8 @@ def _pick(values: list[ColumnName], units: dict[str, str | None], wishes: Wishes
         band, labels = short_name(values[0].band), list(dict.fromkeys(map(_label, values)))
         by_map = f'--columns, a TOML file with lines like {band} = "{values[0].column}"'
         options = listed([f"--aperture {label}" for label in labels], 6)
+        preferred = ",".join(sorted(labels, key=PLAIN.__eq__)[:2])
+        options += f", a list in order of preference such as --aperture {preferred}"
         raise _Ambiguity(
             f"{band} has {len(values)} candidate columns, {listed([name.column for name in values], 6)}: "
             f"pick one with {options + ', or ' if len(labels) > 1 else ''}{by_map}"
@@ -226,6 +239,20 @@ def _error_of(value: ColumnName, errors: list[ColumnName], values: list[ColumnNa
     return matches[0] if matches else None
 
 
+def _flags_of(
+    value: ColumnName, flags: dict[str, str], units: dict[str, str | None], wishes: Wishes
+) -> tuple[str, ...]:
+    """The columns that may mark this flux's upper limits: those of its own aperture, or else of its band."""
+    by_aperture: dict[frozenset[str], list[str]] = {}
+    for flag, rest in flags.items():
+        if flag.endswith("]") or (flag == value.column + FORMER_LIMIT and value.column + IMPUTED in units):
+            continue
+        name = value if rest == value.column else parse_name(rest, wishes.bands or ())
+        if name and name.band == value.band and name.role == "value":
+            by_aperture.setdefault(name.aperture, []).append(flag)
+    return tuple(by_aperture.get(value.aperture) or by_aperture.get(frozenset(), ()))
+
+
 def _with_units(choice: _Choice, units: dict[str, str | None], wishes: Wishes, cigale: bool) -> BandColumns:
     """The map's unit for this band, else the user's, else the column's, else CIGALE's mJy. Never a guess."""
     value, error, given = choice
@@ -262,11 +289,15 @@ def _with_units(choice: _Choice, units: dict[str, str | None], wishes: Wishes, c
 
 def _doubts(found: list[tuple[_Choice, BandColumns]], units: dict[str, str | None]) -> list[str]:
     """What is read as asked, but may not be what the user meant."""
-    notes = []
-    for _, band in found:
-        if (own := units[band.flux]) and spelling(own) not in (band.unit.name, "mag"):
-            notes.append(f"reading {band.flux} as {band.unit.name}, as asked, although its header says {own}")
-            break
+    overridden: dict[str, list[str]] = {}
+    for (value, _, _), band in found:
+        own = spelling(units[band.flux] or value.unit or "mJy" * value.cigale)
+        if own not in (band.unit.name, "mag", ""):
+            source = "the header" if units[band.flux] else "the name" if value.unit else "CIGALE's convention"
+            clause = f"as {band.unit.name}, as asked, although {source} says {own}"
+            overridden.setdefault(clause, []).append(short_name(band.band))
+    clauses = [f"{', '.join(bands)} {clause}" for clause, bands in overridden.items()]
+    notes = [f"reading {'; and '.join(clauses)}"] if clauses else []
     apertures = {_label(choice.value) for choice, _ in found if choice.value.column not in choice.value.aperture}
     if len(apertures - {PLAIN}) > 1:
         notes.append(f"the bands mix kinds of photometry ({listed(sorted(apertures))}), which may shift their colours")

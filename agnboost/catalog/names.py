@@ -39,6 +39,10 @@ _FILTER = re.compile(r"f\d{3,4}(?:w2|lp|[wmn])|(?<![a-z\d])w[1-4](?=mag|mpro|sig
 _GRIZLI = re.compile(r"(f\d{3}[wm])([nu])(?![a-z])")
 # Only these words may stand before a bare number: F356 and E356 are a line of EAZY's filter file, not F356W.
 _NUMBERED = re.compile(r"(?<![a-z\d])(m|mag|snr|merr|magerr|dm|em)(\d{3,4})(?![a-z\d])")
+# `F770W_uplim`, `is_limit_F770W`, `F770W_UL_flag`, and VizieR's `l_F770W`.
+_LIMIT_FLAG = re.compile(
+    r"(?<![a-z\d])((is|flag)[_ ]?)?(((u|upp?|upper)[_ ]?)?lim(it)?|ul)([_ ]?flag)?(?![a-z\d])|^l_", re.IGNORECASE
+)
 _BY_CONVENTION = {
     "id": ("id", "objid", "objectid", "sourceid", "srcid", "targetid", "idphot", "catid", "number", "name", "seq"),
     "ra": ("ra", "raj2000", "radeg", "raicrs", "alphaj2000", "alpha", "radetec", "ramodel"),
@@ -72,6 +76,25 @@ def conventional_column(names: Iterable[str], what: str) -> str | None:
     """The column that holds "id", "ra" or "dec", whatever the order of the columns."""
     keys = {name_key(name): name for name in sorted(names, key=lambda name: (name == what, name))}
     return next((keys[key] for key in _BY_CONVENTION[what] if key in keys), None)
+
+
+def identifier_column(names: Sequence[str]) -> str | None:
+    """The conventional one, or else the only one with a name like `NIRCam_ID`."""
+    others = [name for name in names if name.lower().endswith(("_id", " id"))]
+    return conventional_column(names, "id") or (others[0] if len(others) == 1 else None)
+
+
+def limit_flags(columns: Iterable[str]) -> dict[str, str]:
+    """The columns that are named like flags of upper limits, each with the rest of its name."""
+    return {name: _LIMIT_FLAG.sub("", name).strip("_ ") for name in columns if _LIMIT_FLAG.search(name)}
+
+
+def photometry_names(columns: Sequence[str], own_bands: tuple[str, ...] = ()) -> list[ColumnName]:
+    """The columns that are in a unit of photometry. `my_F770W` is, if it has an error and its band nothing better."""
+    names = [name for name in parse_names(columns, own_bands) if name.role != "snr"]
+    served = {name.band for name in names if name.role == "value" and name.says_photometry}
+    paired = {(name.band, name.aperture) for name in names if name.role == "error" and name.band not in served}
+    return [name for name in names if name.says_photometry or (name.band, name.aperture) in paired]
 
 
 def parse_names(columns: Sequence[str], own_bands: tuple[str, ...] = ()) -> list[ColumnName]:
@@ -119,7 +142,7 @@ def parse_name(column: str, own_bands: tuple[str, ...] = ()) -> ColumnName | Non
         return ColumnName(column, stem, "value" if stem == column else "error", None, frozenset(), None, False)
     # A filter of one's own that is called `z` or `e` must not claim `z_spec` or `F444W_e`.
     found = _find_band(_split(column), {name_key(band): band for band in own_bands if len(band) > 2})
-    if found is None or _find_band(found[1], {}):  # a second band makes it a colour
+    if found is None or _LIMIT_FLAG.search(column) or _find_band(found[1], {}):  # a second band makes it a colour
         return None
     band, rest = found
     words: set[str] = set()

@@ -33,6 +33,7 @@ def read_catalog(
     trust_unit: bool = False,
     hdu: int | str | None = None,
     bands: Sequence[str] | None = None,
+    quiet: bool = False,
 ) -> Catalog:
     """The photometry in a path, an astropy Table or a DataFrame. A `Catalog` is returned as it is.
 
@@ -45,6 +46,7 @@ def read_catalog(
       that hold photometry.
     - `bands`: the bands that are wanted, such as a model's. Their names are recognised verbatim, and trouble in
       any other band is a warning, not an error.
+    - `quiet`: do not log which columns were taken. Warnings are still given.
     """
     if isinstance(source, Catalog):
         refuse_reading_options(
@@ -63,7 +65,7 @@ def read_catalog(
             )
         return source
     table = read_table(*photometry_source(source, hdu, bands))
-    return _judged(_layout(table, unit, columns, aperture, limit_sigma, bands).read(table), bands, trust_unit)
+    return _judged(_layout(table, unit, columns, aperture, limit_sigma, bands).read(table), bands, trust_unit, quiet)
 
 
 def refuse_reading_options(reason: str, *, limit_sigma: float = LIMIT_SIGMA, **options: Any) -> None:
@@ -91,15 +93,15 @@ def _layout(
     return match_columns(fields, wishes)
 
 
-def _judged(catalog: Catalog, wanted: Sequence[str] | None, trust_unit: bool) -> Catalog:
+def _judged(catalog: Catalog, wanted: Sequence[str] | None, trust_unit: bool, quiet: bool) -> Catalog:
     """The catalogue, once its units have been checked and the user has been told how it was read."""
-    layout = catalog.layout
+    layout, sample = catalog.layout, catalog.photometry[:: max(1, len(catalog) // SAMPLE_ROWS)]
     if not trust_unit:
         judged = [band for band in layout.columns if wanted is None or band.band in wanted]
-        sample = catalog.photometry[:: max(1, len(catalog) // SAMPLE_ROWS)]
         check_units(sample.select([band.band for band in judged]), [band.unit for band in judged])
     log = logging.getLogger("agnboost")
-    log.info("%s", layout)
+    if not quiet and log.isEnabledFor(logging.INFO):
+        log.info("%s", layout.describe(sample))
     for note in layout.notes:
         log.warning("%s", note)
     _warn_of_blank_errors(catalog)
@@ -127,6 +129,7 @@ def catalog_chunks(
     also: Sequence[str] | None = None,
     hdu: int | str | None = None,
     trust_unit: bool = False,
+    quiet: bool = False,
     **options: Any,
 ) -> tuple[int, Iterator[Catalog]]:
     """The number of sources, and the catalogue in chunks. Several HDUs are joined in memory; one is streamed.
@@ -145,7 +148,7 @@ def catalog_chunks(
     def catalogs() -> Iterator[Catalog]:
         table = next(tables)
         layout, done = _layout(table if header is None else header, **options), len(table)
-        yield _judged(layout.read(table), options.get("bands"), trust_unit)
+        yield _judged(layout.read(table), options.get("bands"), trust_unit, quiet)
         for table in tables:
             yield layout.read(table, done)
             done += len(table)

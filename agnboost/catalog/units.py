@@ -31,8 +31,12 @@ _SPELLINGS = {
 BRIGHTEST_DEEP, BRIGHTEST, FAINTEST, FAINTEST_NOISE_FREE = 13.5, 4.0, 33.5, 36.0
 # 1 sigma noise in NIRCam, in AB: the shortest exposures are deeper than the first, and all surveys than the second.
 ABSURD_NOISE, DOUBTFUL_NOISE = 23.0, 25.0
+# A factor of 1,000 can leave the fluxes of a bright sample believable, but not its errors too. In AB: the typical
+# source, and the errors that make it absurd. Errors alone prove nothing, since a mock's may be a share of its flux.
+VERY_BRIGHT, SHALLOWEST_ERRORS = 17.0, 24.0
+VERY_FAINT, DEEPEST_ERRORS, DEEPEST_MIRI_ERRORS = 28.0, 34.0, 32.5
 USUAL_AB = 25.0
-FEWEST_JUDGED = 5
+FEWEST_JUDGED, FEWEST_JUDGED_BY_ERRORS = 5, 30
 
 
 class Unit(NamedTuple):
@@ -41,6 +45,11 @@ class Unit(NamedTuple):
     name: str
     is_magnitude: bool
     mjy: float
+
+    @property
+    def header(self) -> u.UnitBase:
+        """As a table's header states it."""
+        return u.Unit(f"mag({self.name})" if self.is_magnitude else self.name, parse_strict="silent")
 
 
 def spelling(text: str) -> str:
@@ -94,6 +103,12 @@ def _ab(mjy: float) -> float:
     return AB_OF_ONE_MJY - 2.5 * np.log10(max(mjy, 1e-300))
 
 
+def median_magnitude(photometry: Photometry, index: int) -> str:
+    """Of the measurements in one band, in AB."""
+    flux = photometry.flux[photometry.state[:, index] == MEASURED, index]
+    return f"{_ab(_middle(flux)):.1f}" if len(flux) and _middle(flux) > 0 else "-"
+
+
 def _middle(values: Array) -> float:
     """The lower median, which one absurdly large value of two does not move."""
     return float(np.sort(values)[(len(values) - 1) // 2])
@@ -113,6 +128,17 @@ def _check_group(photometry: Photometry, unit: Unit) -> None:
         raise _refusal(f"{where} is absurdly bright ({_ab(typical):.0f} AB)", photometry, typical, unit)
     if _ab(brightest) > (FAINTEST if (photometry.error > 0).any() else FAINTEST_NOISE_FREE):
         raise _refusal(f"{where} is absurdly faint ({_ab(brightest):.0f} AB)", photometry, brightest, unit)
+
+    stated = (photometry.state == MEASURED) & (photometry.error > 0)
+    if stated.any(axis=1).sum() >= FEWEST_JUDGED_BY_ERRORS:
+        miri = photometry.bands[0].startswith("jwst.miri")
+        smallest, usual = (_ab(error) for error in np.quantile(photometry.error[stated], [0.05, 0.5]))
+        where += f" is {_ab(typical):.0f} AB"
+        if deep and not miri and _ab(typical) < VERY_BRIGHT and smallest < SHALLOWEST_ERRORS:
+            finding = f"{where}, and even the smallest errors are {smallest:.0f} AB, where 28-32 is usual"
+            raise _refusal(finding, photometry, typical, unit)
+        if _ab(typical) > VERY_FAINT and usual > (DEEPEST_MIRI_ERRORS if miri else DEEPEST_ERRORS):
+            raise _refusal(f"{where}, with errors of {usual:.0f} AB, deeper than any survey", photometry, typical, unit)
 
     nircam = np.array([band.startswith("jwst.nircam") for band in photometry.bands])
     noise = photometry.error[(photometry.state == MEASURED) & (photometry.flux < 2 * photometry.error) & nircam]

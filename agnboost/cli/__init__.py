@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -42,6 +43,15 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = _parser(arguments[0] if arguments else None)
+    options, extra = parser.parse_known_args(arguments)
+    if extra and hasattr(options, "catalog") and all(map(os.path.isfile, extra)):
+        tables = " ".join([options.catalog, *extra])
+        parser.error(f"{arguments[0]} takes one catalogue: first match them with agnboost join {tables} -o both.fits")
+    return parser.parse_args(arguments) if extra else options
+
+
 def _import_xgboost_alone() -> None:
     """Where scikit-learn is installed, xgboost imports it and pandas, which takes half of a short run.
 
@@ -64,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A batch system's SIGTERM unwinds like Ctrl-C, so that temporary files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        options = _parser(arguments[0] if arguments else None).parse_args(arguments)
+        options = _options(arguments)
         if own_process and _PREDICTING & {arguments[0], " ".join(arguments[:2])} and "sklearn" not in sys.modules:
             _import_xgboost_alone()
         if getattr(options, "seed", 0) < 0:

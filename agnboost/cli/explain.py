@@ -1,6 +1,7 @@
 """`agnboost explain`: one source band by band, or the trees' features over a catalogue."""
 
 import argparse
+import logging
 from pathlib import Path
 
 from agnboost.analysis.explain import explain, explain_features
@@ -68,6 +69,7 @@ def run(options: argparse.Namespace) -> None:
         figure = plot_explanation(explanation)
     with atomic(options.output) as temporary:
         figure.savefig(temporary, dpi=130)
+    logging.getLogger("agnboost").info(f"Wrote {options.output}")
 
 
 def _depth(text: str | None) -> Depth:

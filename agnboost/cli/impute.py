@@ -1,10 +1,13 @@
 """`agnboost impute`: fill a catalogue's missing bands."""
 
 import argparse
+import logging
 
 from agnboost.analysis.impute import METHODS, impute
+from agnboost.catalog.write import write_catalog
 from agnboost.cli.options import add_catalog_arguments, add_model_argument, catalog_options, comma_list
-from agnboost.tables import check_table_output, write_table
+from agnboost.model.store import load_model
+from agnboost.tables import check_table_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     check_table_output(options.output, [options.catalog, options.model, options.columns])
+    model = options.model and load_model(options.model)
     table = impute(
         options.catalog,
         method=options.method,
-        model=options.model,
+        model=model,
         bands=options.bands,
         keep_limits=options.keep_limits,
         seed=options.seed,
         **catalog_options(options),
     )
-    write_table(table, options.output)
+    write_catalog(table, options.output, model.bands if model else ())
+    logging.getLogger("agnboost").info(f"Wrote {len(table):,} sources to {options.output}")

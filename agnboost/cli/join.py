@@ -5,9 +5,10 @@ from argparse import ArgumentParser, Namespace
 
 from agnboost.catalog.cuts import PAPER_CUT_BANDS, RULES, cut_catalog
 from agnboost.catalog.join import join_catalogs, split_hdu
+from agnboost.catalog.write import write_catalog
 from agnboost.cli.options import add_column_arguments, comma_list
 from agnboost.errors import AGNBoostError
-from agnboost.tables import check_table_output, write_table
+from agnboost.tables import check_table_output
 from cigale_mocks.bands import PAPER_BANDS
 
 
@@ -53,9 +54,10 @@ def run(options: Namespace) -> None:
             snr_bands=options.snr_bands or PAPER_CUT_BANDS,
             rule=options.snr_rule or "all",
             complete=options.complete,
+            unit=units[0] if units and len(units) == 1 else None,  # for columns that only a map names
             columns=options.columns,
             aperture=options.aperture,
             trust_unit=options.trust_unit,
         ).table
-    write_table(table, options.output)
+    write_catalog(table, options.output)
     logging.getLogger("agnboost").info(f"Wrote {len(table):,} of {total:,} sources to {options.output}")

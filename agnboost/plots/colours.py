@@ -44,7 +44,7 @@ def plot_colours(
     `redshift` keeps a range of both.
     """
     bands = result.catalog.photometry.bands
-    known = read_catalog(DEMO_CATALOG if mocks is None else mocks, bands=bands, trust_unit=True)
+    known = read_catalog(DEMO_CATALOG if mocks is None else mocks, bands=bands, trust_unit=True, quiet=mocks is None)
     shared = [band for band in bands if band in known.photometry.bands]
     photometry = result.catalog.photometry
     is_candidate = result.columns.get("p_agn", np.zeros(len(result))) > CANDIDATE
