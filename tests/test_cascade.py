@@ -175,6 +175,21 @@ def test_unlabelled_rows_are_not_negatives(taught, unseen):
         train_cascade(labelled, recipe=QUICK)
 
 
+def test_a_column_of_classes_is_a_label_once_those_that_mean_yes_are_named(taught, unseen):
+    numbered = taught[[*BANDS, "is_agn"]]
+    numbered["is_agn"] = np.where(np.arange(len(taught)) < 5, -1, numbered["is_agn"])
+    named = numbered[list(BANDS)]
+    named["class"] = np.choose(numbered["is_agn"].astype(int) + 1, ["", "GALAXY", "QSO"])
+    named["class"][np.flatnonzero(named["class"] == "QSO")[::2]] = "agn"
+    for name in ("class", "class:QSO+BLAZAR"):
+        with pytest.raises(AGNBoostError, match=r"holds AGN, GALAXY, QSO.*--label is_agn=class:QSO"):
+            train_cascade(named, recipe=QUICK, labels={"is_agn": name})
+    model = train_cascade(named, recipe=QUICK, labels={"is_agn": "class:QSO+AGN"})
+    assert_same(model.predict(unseen), train_cascade(numbered, recipe=QUICK).predict(unseen))
+    by_class = evaluate_cascade(model, named, draws=0)
+    assert str(by_class) == str(evaluate_cascade(model, numbered, draws=0))
+
+
 def test_stages_without_enough_labels_are_skipped_with_the_reason(taught, unseen):
     fitted = train_cascade(taught[:100], recipe=QUICK)
     assert "radio AGN, and it needs 20 of each" in fitted.skipped["radio"]

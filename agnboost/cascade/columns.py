@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from astropy.table import Table
 
 from agnboost.catalog import Catalog, Layout, column_values
 from agnboost.catalog.cells import LARGEST_MAGNITUDE, is_sentinel, listed, missing_column
-from agnboost.catalog.names import conventional_column
+from agnboost.catalog.names import conventional_column, identifier_column
 from agnboost.errors import AGNBoostError
 from agnboost.photometry import Array, Photometry
 from cigale_mocks.bands import canonical_name, pivot_um
@@ -94,12 +95,17 @@ def _yes_or_no(table: Table, name: str, first_row: int = 0) -> Array:
     return values
 
 
+def has_label(table: Table, label: str, name: str) -> bool:
+    """`name` is a column, or for a yes-or-no label a column and the classes that mean yes: `class:QSO+AGN`."""
+    return name in table.columns or (label != "redshift" and name.partition(":")[0] in table.columns)
+
+
 def label_columns(table: Table, chosen: Mapping[str, str] | None = None) -> dict[str, str]:
     """The column of each label that the table has: the chosen one, or else the one with the label's own name."""
     for label, name in (chosen or {}).items():
         if label not in LABELS:
             raise AGNBoostError(f"unknown label {label!r}: choose from {', '.join(LABELS)}")
-        if name not in table.columns:
+        if not has_label(table, label, name):
             raise missing_column(name, table.colnames)
     return {name.lower(): name for name in table.colnames if name.lower() in LABELS} | dict(chosen or {})
 
@@ -108,8 +114,27 @@ def read_labels(table: Table, columns: Mapping[str, str]) -> dict[str, Array]:
     """Each of the three labels, with NaN in unlabelled rows. A table without `is_agn` is a table of AGN."""
     labels = {name: np.full(len(table), 1.0 if name == "is_agn" else np.nan) for name in LABELS}
     for label, name in columns.items():
-        labels[label] = _redshifts(table, name) if label == "redshift" else _yes_or_no(table, name)
+        labels[label] = _redshifts(table, name) if label == "redshift" else _classes(table, label, name)
     return labels
+
+
+def _classes(table: Table, label: str, name: str) -> Array:
+    """As `_yes_or_no`; or for `class:QSO+AGN`, whether the column `class` holds one of these, with NaN for a blank."""
+    column, _, chosen = (name, "", "") if name in table.columns else name.partition(":")
+    if not chosen and table[column].dtype.kind in "biuf":
+        return _yes_or_no(table, column)
+    text = np.strings.upper(np.strings.strip(np.asarray(table[column]).astype(str)))
+    blank = np.ma.getmaskarray(table[column]) | np.isin(text, ("", "NAN", "NONE"))
+    present, wanted = np.unique(text[~blank]).tolist(), [word.strip() for word in chosen.upper().split("+")]
+    if not chosen:
+        with suppress(AGNBoostError):
+            return _yes_or_no(table, column)
+    if not set(wanted) <= set(present):
+        raise AGNBoostError(
+            f"the column {column!r} holds {listed(present)}: a label is 1, 0 or blank, unless you name those of its "
+            f"classes that mean yes, as in --label {label}={column}:{present[-1] if present else 'QSO'}"
+        )
+    return np.where(blank, np.nan, np.isin(text, wanted))
 
 
 def _redshifts(table: Table, name: str) -> Array:
@@ -128,7 +153,7 @@ def _redshifts(table: Table, name: str) -> Array:
 def identity(table: Table, first_row: int = 0) -> Table:
     """`id`, and `ra` and `dec` if given, as for any other catalogue."""
     names = [name for name, column in table.columns.items() if column.ndim == 1]
-    name, ra, dec = (conventional_column(names, what) for what in ("id", "ra", "dec"))
+    name, ra, dec = identifier_column(names), conventional_column(names, "ra"), conventional_column(names, "dec")
     layout = Layout((), name, ra, dec) if ra and dec else Layout((), name)
     nothing = Photometry.measured((), np.empty((len(table), 0)))
     return Catalog(table, nothing, layout, range(first_row, first_row + len(table))).identity

@@ -13,7 +13,7 @@ from agnboost import metrics
 from agnboost.analysis import evaluate as general
 from agnboost.analysis.evaluate import MAX_DRAWS
 from agnboost.cascade import scores
-from agnboost.cascade.columns import label_columns, read_labels
+from agnboost.cascade.columns import has_label, label_columns, read_labels
 from agnboost.cascade.criteria import colour_criteria
 from agnboost.cascade.model import STAGES, Cascade, stage_rows
 from agnboost.distributions import Distribution
@@ -110,7 +110,7 @@ def evaluate_cascade(
     if not 0 <= draws <= MAX_DRAWS:
         raise AGNBoostError(f"the bootstrap takes 0 to {MAX_DRAWS:,} draws, not {draws:,}")
     log, table = logging.getLogger("agnboost"), read_table(source, hdu)
-    trained = {label: name for label, name in model.labels.items() if name in table.columns}
+    trained = {label: name for label, name in model.labels.items() if has_label(table, label, name)}
     columns = label_columns(table, {**trained, **(labels or {})})
     inputs, truth = model.inputs(table), read_labels(table, columns)
     model.warn_if_unlike_training(inputs)

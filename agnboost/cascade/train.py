@@ -42,7 +42,8 @@ def train_cascade(
     - `bands`: the magnitude columns. By default, those named like `gmag`, `mag_g` or `W1mproPM`.
     - `limits`: the limiting magnitude that fills a band's gaps. By default, the faint end of its measurements.
     - `flags`: columns of 0 and 1 to use as features, such as an X-ray detection.
-    - `labels`: the columns of `is_agn`, `radio_detected` and `redshift`, where they have other names.
+    - `labels`: the columns of `is_agn`, `radio_detected` and `redshift`, where they have other names. A column of
+      classes comes with those that mean yes: `{"is_agn": "class:QSO+AGN"}`.
     """
     require("cascade")
     recipe, flags, limits = find_recipe(recipe), tuple(dict.fromkeys(flags)), limits or {}

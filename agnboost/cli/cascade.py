@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                 action="append",
                 default=[],
                 metavar="LABEL=COLUMN",
-                help="the column of is_agn, radio_detected or redshift, if it has another name; repeat for each",
+                help="the column of is_agn, radio_detected or redshift, if it has another name; repeat for each. "
+                "For a column of classes, add those that mean yes: is_agn=class:QSO+AGN",
             )
         command.set_defaults(action=name)
         return command
