@@ -22,14 +22,14 @@ class Summary:
 
     def add(self, table: Table) -> None:
         flags = np.asarray(table["flags"])
-        self.counts.update({str(flag.name): np.count_nonzero(flags & flag) for flag in Flag}, rows=len(table))
+        self.counts.update({str(flag.name): int(np.count_nonzero(flags & flag)) for flag in Flag}, rows=len(table))
         if "p_agn" in table.colnames:
-            self.counts.update(agn=np.count_nonzero(table["p_agn"] > 0.5))
+            self.counts.update(agn=int(np.count_nonzero(table["p_agn"] > 0.5)))
         if "z_known" in table.colnames:
-            self.counts.update(known=np.count_nonzero(table["z_known"] > 0))
+            self.counts.update(known=int(np.count_nonzero(table["z_known"] > 0)))
 
     def add_densities(self, densities: Array, edges: Array) -> None:
-        self.counts.update(cut=np.count_nonzero(densities @ np.diff(edges).astype(np.float32) < 1 - OFF_GRID))
+        self.counts.update(cut=int(np.count_nonzero(densities @ np.diff(edges).astype(np.float32) < 1 - OFF_GRID)))
 
     def log(self) -> None:
         counts, rows = self.counts, self.counts["rows"]
