@@ -40,7 +40,7 @@ TABLE_2 = {
     "z": {"max_depth": 10, "gamma": 0.128, "min_child_weight": 21, "lambda": 76.9, "alpha": 0.0185, "subsample": 0.948},
     "fracagn": {"max_depth": 8, "gamma": 0.0187, "min_child_weight": 80, "lambda": 3.98, "subsample": 0.784},
 }
-MOST_ROUNDS, PATIENCE = 1500, 30
+MOST_ROUNDS, OUR_ROUNDS, PATIENCE = 1500, 300, 30
 
 
 class Point(NamedTuple):
@@ -115,7 +115,7 @@ def our_curve(target: Target, train: Rows, valid: Rows) -> list[Point]:
         train,
         None,
         params=paper.settings(len(train[1])),
-        rounds=paper.ROUNDS,
+        rounds=OUR_ROUNDS,
         progress=False,
         watch=lambda *_: seconds.append(time.process_time() - started),
     )

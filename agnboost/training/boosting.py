@@ -81,7 +81,8 @@ def fit_trees(
         raise AGNBoostError(f"eta must be above 0 and fade from 0 to 1, not {settings['eta']} and {settings['fade']}")
 
     # No tree moves a margin by more than 1.
-    native = {"max_delta_step": 1 / settings["eta"]} | settings | {"device": device, "seed": seed, "nthread": cores()}
+    native: dict[str, Any] = {"max_delta_step": 1 / settings["eta"]} | settings
+    native |= {"device": device, "seed": seed, "nthread": cores()}
     guards = Guards(
         fade=native.pop("fade"),
         tempering=native.pop("tempering"),

@@ -13,7 +13,7 @@ from agnboost.targets import Target
 from agnboost.training.examples import TrainingSet
 from agnboost.training.pooled import FitTrees
 
-ROUNDS = 300
+ROUNDS = 500
 # The paper's last fit is on its training and validation sets together. Only these rows are kept from it, to stop it.
 STOPPING_ROWS = 20_000
 
@@ -24,7 +24,7 @@ def settings(rows: int) -> dict[str, Any]:
         return {}
     return {
         "max_depth": min(int(np.log2(rows / 32)), 14),
-        "max_bin": 96,
+        "max_bin": 96 if rows < 200_000 else 160,
         "eta": 0.6,
         "lambda": 5.0,
         "colsample_bynode": 0.7,

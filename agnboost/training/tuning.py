@@ -91,8 +91,8 @@ def tune_trees(
     halves = np.array_split(np.random.default_rng(seed).permutation(len(both[1]))[:SEARCH_ROWS], 2)
     first, second = ((both[0][rows], both[1][rows]) for rows in halves)
     fit = partial(fit_trees, target, device=device, seed=seed)
-    untuned = default_params(len(train[1]), rounds)
-    untuned |= {"eta": float(np.clip(30 / rounds, 0.01, untuned["eta"]))} | dict(params or {})
+    untuned = default_params(len(train[1]), rounds) | dict(params or {})
+    low_rate = min(max(30 / rounds, 0.01), untuned["eta"])
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -101,7 +101,7 @@ def tune_trees(
         for stage, space in STAGES.items():
             study, deadline = _study(store, stage, target, both), deadline + seconds * TIME_SHARES[stage]
             search = _Search(study, space, tuned, partial(fit, progress=False), (first, second), seed, deadline)
-            tuned = search.run(trials, f"{stage} settings for {target.name}", progress) | {"eta": untuned["eta"]}
+            tuned = search.run(trials, f"{stage} settings for {target.name}", progress) | {"eta": low_rate}
         study, stop = _study(store, "rounds", target, both), partial(fit, train, valid, progress=progress)
         runs = [_stopped(study, stop, settings, rounds) for settings in (untuned, tuned)]
     finally:
