@@ -269,3 +269,9 @@ def test_scipy_stats_is_not_imported():
     subprocess.run(
         [sys.executable, "-c", "import sys, agnboost.metrics; assert 'scipy.stats' not in sys.modules"], check=True
     )
+
+
+def test_tempering_takes_a_root_of_the_weights():
+    x, places = np.linspace(-2, 5, 9), np.array([[0.0, 3.0]])
+    mixture = Distribution([Components("Logistic", np.array([[0.9, 0.1]]), (places, np.ones((1, 2))))])
+    assert_allclose(mixture.temper(2).cdf(x)[0], 0.75 * stats.logistic.cdf(x) + 0.25 * stats.logistic.cdf(x, 3))

@@ -132,7 +132,7 @@ def test_a_row_without_bands_has_no_answer_and_one_with_few_is_flagged(model):
 
 
 def test_a_saved_model_predicts_the_same(model, demo, tmp_path):
-    changed = replace(model, zero_points={"jwst.nircam.F444W": 0.03}, widening=1.2)
+    changed = replace(model, zero_points={"jwst.nircam.F444W": 0.03}, widening=1.2, tempering=1.3)
     changed.save(tmp_path / "m.agnboost")
     first, second, plain = (
         each.predict(demo[:50]).columns for each in (changed, agnboost.load_model(tmp_path / "m.agnboost"), model)

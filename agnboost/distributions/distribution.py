@@ -155,6 +155,16 @@ class Distribution:
         wider = [replace(c, params=FAMILIES[c.family].shape.widen(factors, *c.params)) for c in self.components]
         return replace(self, components=wider)
 
+    def temper(self, temperature: ArrayLike) -> Self:
+        """The components' weights to the power of 1 / `temperature`: above 1, tails and lesser solutions gain."""
+        temperatures = self._per_row(temperature)[:, None]
+        if (temperatures <= 0).any():
+            raise AGNBoostError(f"a temperature is positive, not {np.nanmin(temperatures):g}")
+        weights = [c.weight ** (1 / temperatures) for c in self.components]
+        total = sum(weight.sum(axis=1, keepdims=True) for weight in weights)
+        groups = [replace(c, weight=weight / total) for c, weight in zip(self.components, weights, strict=True)]
+        return replace(self, components=groups)
+
     @cached_property
     def _axis(self) -> Axis:
         return find_axis(FAMILIES[self.components[0].family].support, self.transform)

@@ -55,6 +55,7 @@ class Model:
     tree_shares: Mapping[str, float] = field(default_factory=dict)  # the trees' weight in each pooled target
     zero_points: Mapping[str, float] = field(default_factory=dict)  # dex added to a band's fluxes
     widening: float = 1.0  # of the redshift distribution
+    tempering: float = 1.0  # of its components' weights
     recipe: str = "default"
     provenance: Mapping[str, Any] = field(default_factory=dict)  # how it was made, and its test figures
     identity: str = "unsaved"  # the file's name and checksum
@@ -69,8 +70,9 @@ class Model:
         if not all(isinstance(name, str) for name in self.targets):
             raise ValueError("a target's name is not text")
         shares_fit = all(0 <= share <= 1 for share in self.tree_shares.values())
-        if not (shares_fit and 0 < self.widening < 100 and np.isfinite(self._zero_points).all()):
-            raise ValueError("the pooling shares, the widening or the zero points are impossible")
+        widths_fit = 0 < self.widening < 100 and 0.1 < self.tempering < 100
+        if not (shares_fit and widths_fit and np.isfinite(self._zero_points).all()):
+            raise ValueError("the pooling shares, the widths or the zero points are impossible")
 
     def __repr__(self) -> str:
         return f"<Model {self.identity}: {', '.join(self.targets)} from {len(self.bands)} bands>"
@@ -187,8 +189,8 @@ class Model:
                 own = self.trees[name].distribution(self.trees[name].margins(features) + blank)
                 share = self.tree_shares.get(name, 0.5)
                 found[name] = pool([found[name], own], [1 - share, share]) if name in found else own
-        if "z" in found and self.widening != 1:
-            found["z"] = found["z"].widen(self.widening)
+        if "z" in found and (self.widening, self.tempering) != (1, 1):
+            found["z"] = found["z"].widen(self.widening).temper(self.tempering)
         return Inference(found, bits)
 
     def estimate(self, name: str, distribution: Distribution) -> Array:

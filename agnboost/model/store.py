@@ -32,6 +32,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "tree_shares": dict(model.tree_shares),
         "zero_points": dict(model.zero_points),
         "widening": model.widening,
+        "tempering": model.tempering,
         "provenance": dict(model.provenance),
         "trees": [],
     }
@@ -89,6 +90,7 @@ def _assembled(archive: Archive, identity: str) -> Model:
         tree_shares={name: float(share) for name, share in manifest["tree_shares"].items()},
         zero_points={band: float(dex) for band, dex in manifest["zero_points"].items()},
         widening=float(manifest["widening"]),
+        tempering=float(manifest["tempering"]),
         recipe=str(manifest["recipe"]),
         provenance=dict(manifest["provenance"]),
         identity=identity,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from agnboost import metrics
 from agnboost.distributions import Distribution, concatenate
@@ -19,9 +20,10 @@ from cigale_mocks.bands import short_name
 
 FEWEST_SPECTRA, MOST_SPECTRA = 50, 20_000
 FOLDS = 10
+AIMS = np.array([0.68, 0.95])
 MOST_OUTLIERS = 0.55
-WIDENINGS = 1.04 ** np.arange(-8, 30)
-REACHES = {"light": 0.025, "medium": 0.045, "strong": 0.07}
+TEMPERINGS, WIDENINGS = (1.0, 1.2, 1.45), 1.06 ** np.arange(-5, 20)
+REACHES = {"light": 0.02, "strong": 0.04}
 
 log = logging.getLogger("agnboost")
 
@@ -51,7 +53,7 @@ class Figures(NamedTuple):
         """No figure is worse. A coverage within two standard errors of its aim is as good as can be shown."""
         covered = all(
             abs(new - aim) <= max(abs(old - aim), 2 * np.sqrt(aim * (1 - aim) / count))
-            for new, old, aim in zip(self[2:4], before[2:4], (0.68, 0.95), strict=True)
+            for new, old, aim in zip(self[2:4], before[2:4], AIMS, strict=True)
         )
         sharper = self.sigma_nmad <= before.sigma_nmad and self.outliers <= before.outliers
         return covered and sharper and self.log_score > before.log_score
@@ -74,11 +76,20 @@ def _candidates(model: Model, photometry: Photometry, z: Array, seed: int) -> di
     return found
 
 
-def _widened(held_out: Distribution, z: Array, fold: Array) -> tuple[float, Figures]:
-    """The best widening, and the figures when each fold takes that of the other folds."""
-    scores = np.array([np.bincount(fold, log_score(held_out.widen(factor), z)) for factor in WIDENINGS])
-    total = scores.sum(axis=1, keepdims=True)
-    return float(WIDENINGS[total.argmax()]), Figures.of(held_out.widen(WIDENINGS[(total - scores).argmax(0)][fold]), z)
+def _widened(held_out: Distribution, z: Array, fold: Array) -> tuple[tuple[float, float], Figures]:
+    """The tempering and widening at which the intervals hold best, and the figures when each fold takes the others'."""
+    tempered = map(held_out.temper, TEMPERINGS)
+    pit = np.array([[each.widen(factor).cdf_at(z) for factor in WIDENINGS] for each in tempered])
+    inside = np.abs(2 * pit[..., None] - 1) < AIMS
+
+    def best(rows: Array | slice) -> tuple[float, float]:
+        misses = ((inside[:, :, rows].mean(axis=2) - AIMS) ** 2 / (AIMS * (1 - AIMS))).sum(axis=-1)
+        # Coverage moves in steps of one source, so neighbouring factors are averaged.
+        i, j = np.unravel_index(gaussian_filter1d(misses, 1, mode="nearest").argmin(), misses.shape)
+        return TEMPERINGS[i], float(WIDENINGS[j])
+
+    tempering, widening = np.array([best(fold != index) for index in range(FOLDS)])[fold].T
+    return best(slice(None)), Figures.of(held_out.temper(tempering).widen(widening), z)
 
 
 def _spectra(model: Model, source: Any, column: str, seed: int, options: dict[str, Any]) -> tuple[Photometry, Array]:
@@ -132,8 +143,9 @@ def calibrate(
     if better:
         # Scores this close are noisy, and full zero points help every target, so they come first.
         change = max(better, key=lambda name: (name.startswith("zero points"), tried[name][1].log_score))
-        widening, after = tried[change]
-        adapted = replace(_candidates(model, photometry, z, seed)[change], widening=model.widening * widening)
+        (tempering, widening), after = tried[change]
+        widths = {"tempering": model.tempering * tempering, "widening": model.widening * widening}
+        adapted = replace(_candidates(model, photometry, z, seed)[change], **widths)
     log.info(_summary(adapted, change, before, after, len(z)))
     record = {"from": model.identity, "spectra": len(z), "change": change}
     record |= {"before": before._asdict(), "after": after._asdict()}
@@ -149,7 +161,7 @@ def _summary(model: Model, change: str, before: Figures, after: Figures, count: 
     ]
     if change == "none":
         return "\n".join([*lines, "No change improved on these figures, so the model is as it was."])
-    lines.append(f"Fitted: {change}. Redshift components are {model.widening:.2f} times as wide.")
+    lines.append(f"Fitted: {change}. Widening {model.widening:.2f}, tempering {model.tempering:.2f}.")
     if model.zero_points:
         offsets = ", ".join(f"{short_name(band)} {dex:+.3f}" for band, dex in model.zero_points.items())
         lines.append(f"Added to log10 flux: {offsets}")
