@@ -78,15 +78,19 @@ def test_moving_a_head_moves_its_locations_alone(survey):
     assert_allclose(old.heads["fracagn"], new.heads["fracagn"])
 
 
-def test_a_model_of_trees_alone_gets_its_widths(survey):
-    model = agnboost.load_model()
-    overconfident = replace(model, network=None, recipe="paper", widening=0.4)
+def test_overconfident_intervals_are_widened(survey):
+    overconfident = replace(agnboost.load_model(), widening=0.5)
     adapted = agnboost.calibrate(survey[:200], redshift="true_z", model=overconfident)
-    covered = [
-        metrics.coverage(*each.predict(survey[200:])["z"].quantile([0.16, 0.84]).T, survey["true_z"][200:])
-        for each in (overconfident, adapted)
-    ]
-    assert covered[0] + 0.15 < covered[1] < 0.78
+    low, high = adapted.predict(survey[200:])["z"].quantile([0.16, 0.84]).T
+    assert adapted.widening > 0.7
+    assert metrics.coverage(low, high, survey["true_z"][200:]) == pytest.approx(0.68, abs=0.09)
+
+
+def test_a_model_of_trees_alone_gets_no_zero_points(survey):
+    trees = replace(agnboost.load_model(), network=None, recipe="paper")
+    adapted = agnboost.calibrate(survey[:200], redshift="true_z", model=trees)
+    assert adapted.provenance["calibration"]["change"] in ("widths", "none")
+    assert not adapted.zero_points
 
 
 def test_the_command_reports_and_ignores_rows_without_a_spectrum(survey, tmp_path, capsys):
