@@ -13,7 +13,7 @@ from agnboost.targets import Target
 from agnboost.training.examples import TrainingSet
 from agnboost.training.pooled import FitTrees
 
-ROUNDS = 500
+ROUNDS = 1100
 # The paper's last fit is on its training and validation sets together. Only these rows are kept from it, to stop it.
 STOPPING_ROWS = 20_000
 
