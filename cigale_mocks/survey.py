@@ -69,7 +69,8 @@ def _wander(count: int, size: int, length: float, rng: np.random.Generator) -> A
 
 def _ripples(priors: Priors, name: str, count: int, rng: np.random.Generator) -> Array:
     section = priors["ripple"]
-    return section[f"{name}_mean"] + section[f"{name}_scatter"] * _wander(count, len(grid.RIPPLE_UM), 3.0, rng)
+    size = 10 ** rng.normal(0, section["size_scatter"], (count, 1))
+    return section[f"{name}_mean"] + section[f"{name}_scatter"] * size * _wander(count, len(grid.RIPPLE_UM), 3.0, rng)
 
 
 def _formed_by(time: Array | float, growth: Array) -> Array:

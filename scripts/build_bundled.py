@@ -24,7 +24,7 @@ from cigale_mocks.bands import PAPER_BANDS, pivot_um
 
 # Table 1 of the paper adds very dusty hosts and AGN wrapped in hot polar dust, which are rare in the survey.
 # Most of it has an AGN, so it is left out where the mid-infrared could not tell.
-TABLE_1_SHARE = 0.25
+TABLE_1_SHARE = 0.2
 DEMO_ROWS = 2000
 
 

@@ -14,7 +14,7 @@ from cigale_mocks.bands import canonical_name
 DEPTH_SCATTER = (0.8, 0.6, 0.35)
 # Calibration errors, which no catalogue reports band by band: their median share of the flux in catalogues with a floor
 # under their errors and in those without, and its scatter in ln.
-CALIBRATION, CALIBRATION_SCATTER = (0.02, 0.039), 0.4
+CALIBRATION, CALIBRATION_SCATTER = (0.02, 0.039), 0.5
 # An instrument's bands also err together, and a row's colours tilt and bend, as when beams are matched. These are
 # relative to the above.
 INSTRUMENT_OFFSET, TILT, BEND = 0.9, 0.6, 0.6
@@ -24,6 +24,8 @@ THERMAL_UM = 5.0
 MISMATCH = (1.5, 3.0)
 # The share of unfloored rows whose aperture loses light beyond THERMAL_UM, and the mean loss in ln where it is worst.
 APERTURE_LOSS = (0.55, 0.32)
+# Likewise, for the light that a neighbour adds to a band.
+BLENDING = (0.16, 0.45)
 # Their errors there also leave out correlated noise and confusion: the median of what is left out, in errors.
 HIDDEN_NOISE = 2.0
 # Reported errors differ from the real noise by this much in ln, for the row and for each band.
@@ -122,6 +124,8 @@ class Observer:
         losing = ~floored & _chance(rng, APERTURE_LOSS[0], rows, 1)
         loss = thermal * APERTURE_LOSS[1] * (self.pivots / (2 * THERMAL_UM)).clip(max=1)
         offsets -= losing * rng.standard_exponential((rows, 1), dtype=np.float32) * loss.astype(np.float32)
+        blended = ~floored & _chance(rng, BLENDING[0], rows, count) & thermal
+        offsets += blended * np.float32(BLENDING[1]) * rng.standard_exponential((rows, count), dtype=np.float32)
         measured = flux * np.exp(offsets.clip(-3, 3))
 
         # The source's own photons double the variance at this many times the sky's noise.
