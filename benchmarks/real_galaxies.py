@@ -64,7 +64,7 @@ def ceers(model, data, figure):
     everything = read(data / "ceers.fits")
     spectra = everything[everything.is_spec & (detections(everything, "nircam") >= 5)]
     table, faint = spectra[detections(spectra, "miri") >= 1], spectra[detections(spectra, "miri") == 0]
-    jwst, fits = without(table, "^hst"), pd.read_csv(data / "eazy_on_ceers.csv")
+    jwst, fits = without(table, "(?i)^hst"), pd.read_csv(data / "eazy_on_ceers.csv")
 
     def eazy(bands, rows):
         return fits[fits.bands == bands].set_index("id").reindex(rows.id).set_axis(rows.index)
