@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from astropy import constants
 from astropy.table import Table
+from threadpoolctl import threadpool_limits
 
 from cigale_mocks import grid
 from cigale_mocks.bands import DEFAULT_BANDS
@@ -104,7 +105,8 @@ def simulate(
     draw = Survey(load_priors(changes)).draw if population == "survey" else partial(draw_paper, window=window)
     job = _Job(draw, names, filter_matrix(filters), window, seed, n)
     load_templates()  # once, before the threads would each want them
-    chunks = list((mapper or map_threads)(job.chunk, range(0, n, CHUNK_ROWS)))
+    with threadpool_limits(1):  # threaded matrix products round differently
+        chunks = list((mapper or map_threads)(job.chunk, range(0, n, CHUNK_ROWS)))
     columns = {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
     recipe = {"population": population, "seed": seed, "window": window, "priors": changes}
     meta = {"MOCKS": json.dumps(recipe | {"pivots": {band.name: round(band.pivot_um, 5) for band in filters}})}
