@@ -144,7 +144,7 @@ def calibrate(
         # Scores this close are noisy, and full zero points help every target, so they come first.
         change = max(better, key=lambda name: (name.startswith("zero points"), tried[name][1].log_score))
         (tempering, widening), after = tried[change]
-        widths = {"tempering": model.tempering * tempering, "widening": model.widening * widening}
+        widths: dict[str, Any] = {"tempering": model.tempering * tempering, "widening": model.widening * widening}
         adapted = replace(_candidates(model, photometry, z, seed)[change], **widths)
     log.info(_summary(adapted, change, before, after, len(z)))
     record = {"from": model.identity, "spectra": len(z), "change": change}
