@@ -81,6 +81,5 @@ def _magnitude(flux: Array) -> Array:
 def _noise(depth: Depth, model: Model) -> Array:
     """Each band's 1 sigma sky noise in mJy."""
     depths = {} if depth is None else depth if isinstance(depth, Mapping) else dict.fromkeys(model.bands, depth)
-    return np.array(
-        list((dict(zip(model.bands, model.depths, strict=True)) | stated_noise(depths, model.bands)).values())
-    )
+    stated = stated_noise(depths, model.bands)
+    return np.array([stated.get(band, typical) for band, typical in zip(model.bands, model.depths, strict=True)])

@@ -60,9 +60,13 @@ def redshift_flags(distribution: Distribution, estimate: Array) -> Array:
     return (1 - (high - low) > OTHER_SOLUTION) * Flag.TWO_REDSHIFTS.value
 
 
+def misses_hot_dust(photometry: Photometry, pivots: Array, redshift: Array) -> Array:
+    """Which rows have no detection red enough to show it."""
+    reddest = (detected(photometry) * pivots).max(axis=1)
+    return (reddest < OBSERVED_DUST_UM) | (reddest < REST_DUST_UM * (1 + redshift))
+
+
 def fracagn_flags(photometry: Photometry, pivots: Array, redshift: Array, low: Array, high: Array) -> Array:
     """`low` and `high` bound fracAGN's central 68%."""
-    reddest = (detected(photometry) * pivots).max(axis=1)
-    blind = (reddest < OBSERVED_DUST_UM) | (reddest < REST_DUST_UM * (1 + redshift))
     undecided = (high - low > WIDEST_FRACAGN_INTERVAL) & (low < AGN_THRESHOLD)
-    return (blind | undecided) * Flag.AGN_UNCONSTRAINED.value
+    return (misses_hot_dust(photometry, pivots, redshift) | undecided) * Flag.AGN_UNCONSTRAINED.value

@@ -187,5 +187,5 @@ class Trees:
             Units(*map(float, description["units"])),
             dict(description["history"]),
             dict(description["params"]),
-            tuple(map(float, description.get("fades", ()))),
+            tuple(map(float, description["fades"])),
         )

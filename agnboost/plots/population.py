@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from agnboost.errors import AGNBoostError
-from agnboost.model.flags import Flag, fracagn_flags
+from agnboost.model.flags import Flag, misses_hot_dust
 from agnboost.model.result import AGN_THRESHOLD, Result
 from agnboost.photometry import Array
 from agnboost.plots.style import BLUE, GREY, LEGEND, ORANGE, new_figure, say
@@ -58,8 +58,7 @@ def can_show_agn(result: Result) -> Array:
     Those whose fracAGN is merely uncertain stay, since leaving them out would leave out AGN above all.
     """
     photometry = result.model.typical_errors(result.catalog.photometry)
-    certain = np.zeros(len(result))
-    blind = fracagn_flags(photometry, result.model.pivots, redshifts(result), certain, certain) > 0
+    blind = misses_hot_dust(photometry, result.model.pivots, redshifts(result))
     return ~blind & (result.flags & UNRELIABLE == 0)
 
 
